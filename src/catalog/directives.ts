@@ -1,0 +1,54 @@
+import { readFileSync } from 'node:fs';
+import {
+  buildASTSchema,
+  type DirectiveNode,
+  type DocumentNode,
+  type GraphQLDirective,
+  getDirectiveValues,
+  parse,
+  Source,
+} from 'graphql';
+import type {
+  AccessDirectiveArgs,
+  ClaimDirectiveArgs,
+  FeedDirectiveArgs,
+  InsertDirectiveArgs,
+  LiveDirectiveArgs,
+  LookupDirectiveArgs,
+  RangeDirectiveArgs,
+  ValueDirectiveArgs,
+} from '../generated/directives.ts';
+
+/** Our directives and scalars. */
+export const PRELUDE: DocumentNode = parse(
+  new Source(readFileSync(new URL('../../schema/livehouse.graphql', import.meta.url), 'utf8'), 'livehouse'),
+);
+
+const prelude = buildASTSchema(PRELUDE);
+
+interface Directives {
+  live: LiveDirectiveArgs;
+  feed: FeedDirectiveArgs;
+  lookup: LookupDirectiveArgs;
+  insert: InsertDirectiveArgs;
+  claim: ClaimDirectiveArgs;
+  access: AccessDirectiveArgs;
+  range: RangeDirectiveArgs;
+  value: ValueDirectiveArgs;
+}
+
+export type DirectiveName = keyof Directives;
+
+/** A field, argument, input field or enum value. */
+export interface Declared {
+  readonly astNode?: { readonly directives?: readonly DirectiveNode[] } | null;
+}
+
+/** The arguments of one of our directives, with their defaults, or undefined if it is not there. */
+export function directiveOn<Name extends DirectiveName>(
+  { astNode }: Declared,
+  name: Name,
+): Directives[Name] | undefined {
+  const directive = prelude.getDirective(name) as GraphQLDirective;
+  return getDirectiveValues(directive, astNode ?? {}) as Directives[Name] | undefined;
+}

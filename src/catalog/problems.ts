@@ -1,0 +1,45 @@
+import type { ASTNode } from 'graphql';
+import { didYouMean } from 'graphql/jsutils/didYouMean.js';
+import { suggestionList } from 'graphql/jsutils/suggestionList.js';
+import { OperatorError } from '../errors.ts';
+
+export interface Place {
+  readonly file: string;
+  readonly line: number;
+}
+
+/** Something wrong with a schema folder. */
+export interface Problem {
+  readonly place: Place;
+  readonly message: string;
+  /** The likely way to put it right. */
+  readonly mend?: string;
+}
+
+/** Checks report and carry on, so that the user learns of every problem at once. */
+export type Report = (problem: Problem) => void;
+
+export class SchemaError extends OperatorError {
+  readonly problems: readonly Problem[];
+
+  constructor(problems: readonly Problem[]) {
+    const sorted = problems.toSorted(
+      (a, b) => a.place.file.localeCompare(b.place.file) || a.place.line - b.place.line,
+    );
+    super([...new Set(sorted.map(formatProblem))].join('\n'));
+    this.problems = sorted;
+  }
+}
+
+function formatProblem({ place, message, mend }: Problem): string {
+  return `${place.file}:${place.line}: ${message}${mend ? `\n  ${mend}` : ''}`;
+}
+
+export function placeOf(node: ASTNode | null | undefined): Place {
+  return { file: node?.loc?.source.name ?? 'schema', line: node?.loc?.startToken.line ?? 1 };
+}
+
+/** `Did you mean "x"?`, or undefined if no candidate is close. */
+export function nearMiss(name: string, candidates: readonly string[]): string | undefined {
+  return didYouMean(suggestionList(name, candidates)).trim() || undefined;
+}

@@ -1,0 +1,14 @@
+import type { Sources } from './sources.ts';
+
+/** A view or feed that wants to hear about its sources. */
+export interface Follower {
+  /** A source may have changed. Whatever a query started before this call returns is out of date. */
+  changed(): void;
+  /** ClickHouse has stopped answering, so no result can be vouched for until it is refreshed. */
+  doubted(): void;
+  /** A hold on one of the sources began or ended. Called during `follow` if one is in force. */
+  held(isHeld: boolean): void;
+}
+
+/** Returns the way to stop following. While nothing is followed, the watcher asks nothing. */
+export type Follow = (sources: Sources, follower: Follower) => () => void;

@@ -1,0 +1,22 @@
+import type { Database } from '../clickhouse/database.ts';
+
+export interface Purpose {
+  /** The view, or a fixed name such as `watcher`. It names the queue, the breaker and the query's comment. */
+  readonly view: string;
+  /** The work is for subscribers who already hold a result, so newcomers must not crowd it out. */
+  readonly established: boolean;
+  /** Aborting leaves the queue, or ends the running query. */
+  readonly signal?: AbortSignal;
+}
+
+/** A database whose every statement passes the guard, for the length of one job. */
+export interface Session extends Database {
+  /** When the first statement left the queue, as epoch time. */
+  readonly startedAtMs: number;
+  /** How long ClickHouse has worked for this session, without the time spent in the queue. */
+  readonly busyMs: number;
+  /** Some answer came from the backup server. */
+  readonly fromBackup: boolean;
+}
+
+export type OpenSession = (purpose: Purpose) => Session;
