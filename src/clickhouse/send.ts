@@ -1,0 +1,88 @@
+import { Readable } from 'node:stream';
+import type { ClickHouseClient, ExecResult } from '@clickhouse/client';
+import { QueryError } from './database.ts';
+import { failure, httpFailure, reportedFailure, tooLarge } from './failures.ts';
+import { encodeForm, type Request } from './request.ts';
+
+export interface Envelope {
+  readonly queryId: string;
+  /** Aborting hangs up, which need not stop the query. */
+  readonly signal: AbortSignal;
+}
+
+/** ClickHouse puts a late error in the last 16 KiB of the answer. */
+const TAIL_BYTES = 17 * 1024;
+
+/** One HTTP exchange. It gives the whole answer, or rejects with a `QueryError`. */
+export async function send<Answer>(
+  client: ClickHouseClient,
+  request: Request<Answer>,
+  envelope: Envelope,
+): Promise<Answer> {
+  try {
+    const response = await post(client, request, envelope).catch((error: NodeJS.ErrnoException) => {
+      // An idle socket may have been closed under us. The id is the same, so the query cannot run twice at once.
+      const mayRetry = request.data === undefined && (error.code === 'ECONNRESET' || error.code === 'EPIPE');
+      if (mayRetry) return post(client, request, envelope);
+      throw error;
+    });
+    return request.decode(await receive(response, request.maxBytes, envelope.signal));
+  } catch (error) {
+    if (error instanceof QueryError) throw error;
+    if (envelope.signal.aborted) throw failure('server', 'ClickHouse did not answer in time.');
+    if (error instanceof SyntaxError)
+      throw failure('server', 'The answer is cut off, or not from ClickHouse.');
+    const { message, code } = error as NodeJS.ErrnoException;
+    throw failure('server', message || String(code));
+  }
+}
+
+function post(
+  client: ClickHouseClient,
+  request: Request<unknown>,
+  { queryId, signal }: Envelope,
+): Promise<ExecResult<Readable>> {
+  signal.throwIfAborted();
+  const common = { query_id: queryId, abort_signal: signal, ignore_error_response: true };
+  if (request.data !== undefined) {
+    const query = `${request.sql}\n${request.data}`;
+    return client.exec({ ...common, query, clickhouse_settings: request.settings });
+  }
+  const { contentType, body } = encodeForm(request);
+  return client.exec({
+    ...common,
+    query: '',
+    values: Readable.from([body]),
+    http_headers: { 'Content-Type': contentType, 'X-ClickHouse-Format': request.format },
+  });
+}
+
+async function receive(
+  { stream, http_status_code: status = 200, response_headers: headers }: ExecResult<Readable>,
+  maxBytes = Number.POSITIVE_INFINITY,
+  signal: AbortSignal,
+): Promise<Buffer> {
+  const hasFailed = status !== 200 || 'x-clickhouse-exception-code' in headers;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  const hangUp = (): void => void stream.destroy(signal.reason);
+  signal.addEventListener('abort', hangUp);
+  try {
+    for await (const chunk of stream) {
+      chunks.push(chunk);
+      bytes += chunk.length;
+      if (hasFailed && bytes > TAIL_BYTES) break;
+      if (!hasFailed && bytes > maxBytes) throw tooLarge(maxBytes);
+    }
+  } catch (error) {
+    // After a 200, ClickHouse reports an error between two tags and then breaks the connection.
+    const tag = headers['x-clickhouse-exception-tag'];
+    const tail = Buffer.concat(chunks).subarray(-TAIL_BYTES).toString();
+    throw reportedFailure(tail.split(`${tag}`)[1]?.replace(/\d+ $/, '') ?? '') ?? error;
+  } finally {
+    signal.removeEventListener('abort', hangUp);
+  }
+  const body = Buffer.concat(chunks);
+  if (!hasFailed) return body;
+  throw reportedFailure(body.toString()) ?? httpFailure(status, body.toString());
+}
