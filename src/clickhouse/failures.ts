@@ -41,8 +41,8 @@ export function tooLarge(maxBytes: number): QueryError {
 }
 
 /** The gateway itself turns a statement away, without asking ClickHouse. */
-export function refusal(fault: Fault, message: string): QueryError {
-  return new QueryError('UNAVAILABLE', message, { fault, detail: message, retryAfterMs: RETRY_AFTER_MS });
+export function refusal(message: string, retryAfterMs = RETRY_AFTER_MS): QueryError {
+  return new QueryError('UNAVAILABLE', message, { fault: 'view', detail: message, retryAfterMs });
 }
 
 /** Reads ClickHouse's own report of an error, or gives undefined if `text` holds none. */

@@ -29,6 +29,7 @@ const ALREADY_RUNNING = 216;
 export class Server {
   readonly #client: ClickHouseClient;
   readonly #limits: Limits;
+  readonly #running = new Set<string>();
   #profile: Promise<Profile> | undefined;
   #lastKill: Promise<unknown> = Promise.resolve();
   #isClosed = false;
@@ -60,12 +61,13 @@ export class Server {
   }
 
   async run<Answer>(request: Request<Answer>, { signal, onEnd }: RunOptions = {}): Promise<Answer> {
+    const queryId = newQueryId();
     let ended: Promise<void> = Promise.resolve();
     try {
       const settings = { ...(await this.profile()).settings, ...request.settings };
       if (signal?.aborted || this.#isClosed) throw cancelled();
       const maxBytes = request.maxBytes ?? this.#limits.maxResultBytes;
-      const queryId = newQueryId();
+      this.#running.add(queryId);
       const hangUp = new AbortController();
       const sent = send(this.#client, { ...request, settings, maxBytes }, { queryId, signal: hangUp.signal });
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
@@ -80,15 +82,17 @@ export class Server {
         );
       });
     } finally {
-      void ended.then(onEnd);
+      void ended.then(() => {
+        this.#running.delete(queryId);
+        onEnd?.();
+      });
     }
   }
 
-  /** Lets a KILL that is on its way arrive, then hangs up on everything. */
+  /** Kills what is still running, then hangs up. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    await sleep(0);
-    await Promise.allSettled([this.#lastKill]);
+    if (this.#running.size > 0) await this.#kill([...this.#running]).catch(() => {});
     await this.#client.close();
   }
 

@@ -1,0 +1,124 @@
+import { setMaxListeners } from 'node:events';
+import type { QueryError } from '../clickhouse/database.ts';
+import { isFault } from '../clickhouse/failures.ts';
+import { databaseOver, type Request } from '../clickhouse/request.ts';
+import { OperatorError } from '../errors.ts';
+import type { Services } from '../services.ts';
+import { type GuardStatus, registerMetrics, stateOf } from './metrics.ts';
+import type { OpenSession, Purpose, Session } from './session.ts';
+import type { SharedCap } from './shared-cap.ts';
+import { Upstream } from './upstream.ts';
+import { ViewBreakers } from './view-breakers.ts';
+
+export interface Guard {
+  readonly open: OpenSession;
+  status(): GuardStatus;
+  /** Refuses what is queued and kills what is running. */
+  close(): Promise<void>;
+}
+
+/** What a session's statements have in common, and what they add up to. */
+interface Job extends Purpose {
+  startedAtMs?: number;
+  busyMs: number;
+  /** Statements that overlap count towards `busyMs` once. */
+  countedUntilMs: number;
+  fromBackup: boolean;
+}
+
+/** The one road to ClickHouse: cap, fair queue, breakers and failover. */
+export function createGuard(services: Services, sharedCap: SharedCap): Guard {
+  const { clickhouseUrl, clickhouseBackupUrl } = services.settings;
+  if (!clickhouseUrl)
+    throw new OperatorError('Set CLICKHOUSE_URL, with the user, password and database in it.');
+  const primary = new Upstream('primary', clickhouseUrl, services, sharedCap);
+  const backup = clickhouseBackupUrl
+    ? new Upstream('backup', clickhouseBackupUrl, services, sharedCap)
+    : null;
+  const upstreams = backup ? [primary, backup] : [primary];
+  const viewBreakers = new ViewBreakers(services.log);
+  const metrics = registerMetrics(services.registry, status);
+
+  function open(purpose: Purpose): Session {
+    // The chunks of a batch and its lookups all listen to one signal.
+    if (purpose.signal) setMaxListeners(0, purpose.signal);
+    const openedAtMs = Date.now();
+    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, fromBackup: false };
+    return {
+      ...databaseOver(
+        (request) => run(job, request),
+        () => failOver(async ({ server }) => (await server.profile()).canSet),
+      ),
+      get startedAtMs() {
+        return job.startedAtMs ?? openedAtMs;
+      },
+      get busyMs() {
+        return job.busyMs;
+      },
+      get fromBackup() {
+        return job.fromBackup;
+      },
+    };
+  }
+
+  async function run<Answer>(job: Job, request: Request<Answer>): Promise<Answer> {
+    const labelled = { ...request, sql: `/* livehouse: ${job.view.replaceAll('*', '')} */ ${request.sql}` };
+    const work = (upstream: Upstream): Promise<Answer> => runInSlot(upstream, job, labelled);
+    try {
+      return await (request.data === undefined ? failOver(work) : primary.attempt(work));
+    } catch (error) {
+      metrics.failures.inc({ view: job.view, fault: (error as QueryError).fault });
+      throw error;
+    }
+  }
+
+  async function failOver<Answer>(work: (upstream: Upstream) => Promise<Answer>): Promise<Answer> {
+    try {
+      return await primary.attempt(work);
+    } catch (error) {
+      if (!backup || !isFault(error, 'server', 'login') || !(await primary.isDown())) throw error;
+      return backup.attempt(work);
+    }
+  }
+
+  async function runInSlot<Answer>(upstream: Upstream, job: Job, request: Request<Answer>): Promise<Answer> {
+    const { view, signal } = job;
+    const release = await upstream.acquire(job).finally(metrics.waitSeconds.startTimer({ view }));
+    let isSent = false;
+    try {
+      return await viewBreakers.execute(job, async () => {
+        isSent = true;
+        job.startedAtMs ??= Date.now();
+        metrics.queries.inc({ view });
+        const startMs = performance.now();
+        const answer = await upstream.server.run(request, { signal, onEnd: release });
+        const endMs = performance.now();
+        metrics.querySeconds.observe({ view }, (endMs - startMs) / 1000);
+        job.busyMs += endMs - Math.max(startMs, job.countedUntilMs);
+        job.countedUntilMs = endMs;
+        job.fromBackup ||= upstream === backup;
+        return answer;
+      });
+    } finally {
+      if (!isSent) release();
+    }
+  }
+
+  function status(): GuardStatus {
+    return {
+      servers: upstreams.map(({ name, breaker, queue: { running, queued } }) => ({
+        name,
+        breaker: stateOf(breaker),
+        running,
+        queued,
+      })),
+      views: [...viewBreakers.byView].map(([name, breaker]) => ({ name, breaker: stateOf(breaker) })),
+    };
+  }
+
+  async function close(): Promise<void> {
+    await Promise.all(upstreams.map((upstream) => upstream.close()));
+  }
+
+  return { open, status, close };
+}

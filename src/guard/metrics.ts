@@ -1,0 +1,66 @@
+import { type CircuitBreakerPolicy, CircuitState } from 'cockatiel';
+import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+
+export interface GuardStatus {
+  readonly servers: readonly { name: string; breaker: BreakerState; running: number; queued: number }[];
+  readonly views: readonly { name: string; breaker: BreakerState }[];
+}
+
+type BreakerState = 'closed' | 'open';
+
+export interface GuardMetrics {
+  readonly queries: Counter<'view'>;
+  readonly failures: Counter<'view' | 'fault'>;
+  readonly querySeconds: Histogram<'view'>;
+  readonly waitSeconds: Histogram<'view'>;
+}
+
+/** A breaker that is trying one call still refuses the others. */
+export function stateOf(breaker: CircuitBreakerPolicy): BreakerState {
+  return breaker.state === CircuitState.Closed ? 'closed' : 'open';
+}
+
+export function registerMetrics(registry: Registry, status: () => GuardStatus): GuardMetrics {
+  const registers = [registry];
+  const gauge = (name: string, help: string, label: string, read: () => [string, number][]): void => {
+    new Gauge({
+      name,
+      help,
+      registers,
+      labelNames: [label],
+      collect() {
+        for (const [labelValue, value] of read()) this.set({ [label]: labelValue }, value);
+      },
+    });
+  };
+  gauge('livehouse_queries_running', 'Slots of the cap that this node holds.', 'server', () =>
+    status().servers.map(({ name, running }) => [name, running]),
+  );
+  gauge('livehouse_queries_queued', 'Queries that wait for a slot.', 'server', () =>
+    status().servers.map(({ name, queued }) => [name, queued]),
+  );
+  gauge('livehouse_server_breaker_open', '1 while a ClickHouse server is taken to be down.', 'server', () =>
+    status().servers.map(({ name, breaker }) => [name, Number(breaker === 'open')]),
+  );
+  gauge('livehouse_view_breaker_open', '1 while a view is paused for new instances.', 'view', () =>
+    status().views.map(({ name, breaker }) => [name, Number(breaker === 'open')]),
+  );
+
+  const byView = { registers, labelNames: ['view' as const] };
+  const timing = { ...byView, buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10] };
+  return {
+    queries: new Counter({ ...byView, name: 'livehouse_queries_total', help: 'Queries sent to ClickHouse.' }),
+    failures: new Counter({
+      registers,
+      labelNames: ['view', 'fault'],
+      name: 'livehouse_query_failures_total',
+      help: 'Queries that failed or were refused, by whose fault it was.',
+    }),
+    querySeconds: new Histogram({ ...timing, name: 'livehouse_query_seconds', help: 'Time in ClickHouse.' }),
+    waitSeconds: new Histogram({
+      ...timing,
+      name: 'livehouse_queue_wait_seconds',
+      help: 'Time spent waiting for a slot.',
+    }),
+  };
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CircuitState, ConsecutiveBreaker, circuitBreaker, ExponentialBackoff, handleAll } from 'cockatiel';
+import type { QueryError } from '../clickhouse/database.ts';
+import { cancelled, failure, isFault, refusal } from '../clickhouse/failures.ts';
+import { Server } from '../clickhouse/server.ts';
+import type { Services } from '../services.ts';
+import { LONGEST_TIMER_MS } from '../units.ts';
+import { FairQueue } from './fair-queue.ts';
+import type { Purpose } from './session.ts';
+import type { SharedCap } from './shared-cap.ts';
+
+/** A statement may wait this many query timeouts for its turn. */
+const PATIENCE = 3;
+const POLL_MS = 100;
+
+/**
+ * A server with its slots and its breaker. Only probes pass through the breaker: a failed query merely asks
+ * for one. So a view that reads a dead shard cannot take the server away from the other views.
+ */
+export class Upstream {
+  readonly name: string;
+  readonly server: Server;
+  readonly queue: FairQueue;
+  readonly breaker = circuitBreaker(handleAll, {
+    breaker: new ConsecutiveBreaker(1),
+    halfOpenAfter: new ExponentialBackoff({ initialDelay: 250, maxDelay: 2000 }),
+  });
+  readonly #services: Services;
+  readonly #sharedCap: SharedCap;
+  readonly #sharedSlots = new Set<() => void>();
+  #probing: Promise<void> | undefined;
+  #outage: QueryError | undefined;
+  #isClosed = false;
+
+  constructor(name: string, url: string, services: Services, sharedCap: SharedCap) {
+    this.name = name;
+    this.server = new Server(url, services.settings);
+    this.queue = new FairQueue(services.settings.maxQueries);
+    this.#services = services;
+    this.#sharedCap = sharedCap;
+    this.breaker.onBreak((reason) => {
+      if (!this.#outage && 'error' in reason) void this.#sitOut(reason.error as QueryError);
+    });
+  }
+
+  /** Refuses at once while the server is down, and probes it if `work` suggests that it is. */
+  async attempt<Answer>(work: (upstream: Upstream) => Promise<Answer>): Promise<Answer> {
+    if (this.#outage) throw this.#outage;
+    try {
+      return await work(this);
+    } catch (error) {
+      if (isFault(error, 'server', 'login') && !this.#isClosed) void this.#probe();
+      throw error;
+    }
+  }
+
+  /** The verdict after a failed attempt. */
+  async isDown(): Promise<boolean> {
+    if (!this.#outage) await this.#probing;
+    return this.#outage !== undefined;
+  }
+
+  /** Waits for a slot of this node and then of the cluster, and gives the way to return both. */
+  async acquire({ view, established, signal }: Purpose): Promise<() => void> {
+    const { maxQueuedQueries, maxInstances, queryTimeoutMs } = this.#services.settings;
+    const lane = `${view} ${established}`;
+    if (signal?.aborted || this.#isClosed) throw cancelled();
+    // One change refreshes every instance of a view, and none of those is to be refused.
+    if (this.queue.queuedIn(lane) >= (established ? maxInstances : maxQueuedQueries)) throw busy();
+
+    const waiting = new AbortController();
+    const leave = (): void => waiting.abort(cancelled());
+    const timer = setTimeout(
+      () => waiting.abort(busy()),
+      Math.min(PATIENCE * queryTimeoutMs, LONGEST_TIMER_MS),
+    );
+    signal?.addEventListener('abort', leave);
+    try {
+      const slot = await this.queue.acquire(lane, waiting.signal);
+      const releaseShared = await this.#sharedCap.acquire(waiting.signal, slot.spare).catch((error) => {
+        slot.release();
+        throw waiting.signal.reason ?? error;
+      });
+      const held = (): void => void (this.#sharedSlots.delete(held) && releaseShared());
+      this.#sharedSlots.add(held);
+      return () => {
+        held();
+        slot.release();
+      };
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', leave);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.queue.refuseAll(cancelled());
+    await this.server.close();
+    for (const release of this.#sharedSlots) release();
+  }
+
+  #probe(): Promise<void> {
+    const done = (): void => {
+      this.#probing = undefined;
+    };
+    this.#probing ??= this.breaker.execute(() => this.server.probe()).then(done, done);
+    return this.#probing;
+  }
+
+  async #sitOut({ fault, detail }: QueryError): Promise<void> {
+    if (this.#isClosed) return;
+    const { log } = this.#services;
+    log.error({ server: this.name, detail }, 'ClickHouse is unavailable');
+    this.#outage = failure(fault, detail);
+    this.queue.refuseAll(this.#outage);
+    // Queries stuck on this server keep its own slots, but the backup and other nodes need the cluster's.
+    for (const release of this.#sharedSlots) release();
+    while (this.breaker.state !== CircuitState.Closed) {
+      await sleep(POLL_MS, undefined, { ref: false });
+      if (this.#isClosed) return;
+      await this.#probe();
+    }
+    this.#outage = undefined;
+    log.info({ server: this.name }, 'ClickHouse is back');
+  }
+}
+
+function busy(): QueryError {
+  return refusal('Too many queries are waiting.');
+}
