@@ -1,4 +1,4 @@
-import type { GraphQLField, GraphQLObjectType, GraphQLSchema } from 'graphql';
+import type { DocumentNode, GraphQLField, GraphQLObjectType, GraphQLSchema } from 'graphql';
 import type { Place } from './problems.ts';
 
 /** A field that one of our directives is on. */
@@ -42,12 +42,19 @@ export interface InsertDefinition extends Definition {
   readonly table: string;
 }
 
-/** All that a schema folder declares. No database has seen it yet. */
-export interface Catalog {
+export interface Declarations {
   /** The schema as declared, with our directives and without generated fields. */
   readonly declared: GraphQLSchema;
   readonly views: readonly ViewDefinition[];
   readonly feeds: readonly FeedDefinition[];
   readonly lookups: readonly LookupDefinition[];
   readonly inserts: readonly InsertDefinition[];
+}
+
+/** All that a schema folder declares. No database has seen it yet. */
+export interface Catalog extends Declarations {
+  /** The declared SDL with the generated fields and types added. It still holds our directives, and so SQL. */
+  readonly expanded: DocumentNode;
+  /** The SDL that clients may see. */
+  readonly published: DocumentNode;
 }

@@ -5,6 +5,7 @@ import {
   type DocumentNode,
   type GraphQLDirective,
   getDirectiveValues,
+  Kind,
   parse,
   Source,
 } from 'graphql';
@@ -51,4 +52,10 @@ export function directiveOn<Name extends DirectiveName>(
 ): Directives[Name] | undefined {
   const directive = prelude.getDirective(name) as GraphQLDirective;
   return getDirectiveValues(directive, astNode ?? {}) as Directives[Name] | undefined;
+}
+
+export function isOurDirective(name: string): name is DirectiveName {
+  return PRELUDE.definitions.some(
+    (node) => node.kind === Kind.DIRECTIVE_DEFINITION && node.name.value === name,
+  );
 }

@@ -1,4 +1,4 @@
-import type { ASTNode } from 'graphql';
+import type { ASTNode, GraphQLError } from 'graphql';
 import { didYouMean } from 'graphql/jsutils/didYouMean.js';
 import { suggestionList } from 'graphql/jsutils/suggestionList.js';
 import { OperatorError } from '../errors.ts';
@@ -37,6 +37,13 @@ function formatProblem({ place, message, mend }: Problem): string {
 
 export function placeOf(node: ASTNode | null | undefined): Place {
   return { file: node?.loc?.source.name ?? 'schema', line: node?.loc?.startToken.line ?? 1 };
+}
+
+export function problemOf({ message, nodes, source, locations }: GraphQLError): Problem {
+  const place = nodes
+    ? placeOf(nodes.at(-1))
+    : { file: source?.name ?? 'schema', line: locations?.[0]?.line ?? 1 };
+  return { place, message };
 }
 
 /** `Did you mean "x"?`, or undefined if no candidate is close. */
