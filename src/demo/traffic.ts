@@ -8,18 +8,18 @@ const PAUSE_MS = 250;
  * Makes up the orders of the last `spanMs`, about 25 a second. Demand comes in waves and taste drifts from
  * product to product, so that the chart has a shape and the ranking keeps changing.
  */
-const INSERT_ORDERS = `
+const insertOrders = (spanMs: number): string => `
   INSERT INTO orders (ts, region, product_id, amount)
   SELECT ts, region, products.id, products.price * quantity
   FROM (
     SELECT
-      now64(3) - toIntervalMillisecond(rand(1) % {spanMs:UInt32}) AS ts,
+      now64(3) - toIntervalMillisecond(rand(1) % ${spanMs}) AS ts,
       toFloat64(ts) AS seconds,
       ['Asia', 'North America', 'Europe', 'South America', 'Africa', 'Oceania']
         [1 + toUInt8(6 * randCanonical(2) * sqrt(randCanonical(3)))] AS region,
       1 + toUInt64(seconds / 40 + 12 * pow(randCanonical(4), 1.5)) % 12 AS product_id,
       if(rand(5) % 25 = 0, 5 + rand(6) % 20, 1) AS quantity
-    FROM numbers(intDiv({spanMs:UInt32}, 25))
+    FROM numbers(intDiv(${spanMs}, 25))
     WHERE randCanonical(7) < 0.6 + 0.25 * sin(seconds / 290) + 0.12 * sin(seconds / 70)
   ) AS picks
   JOIN products ON products.id = picks.product_id`;
@@ -30,7 +30,7 @@ export async function startTraffic(
   notify: (table: string) => unknown,
 ): Promise<() => Promise<void>> {
   const insert = async (spanMs: number): Promise<void> => {
-    await database.write({ sql: INSERT_ORDERS, params: { spanMs: String(spanMs) } }, '');
+    await database.write({ sql: insertOrders(spanMs) }, '');
     await notify('orders');
   };
   await insert(HISTORY_MS);

@@ -1,0 +1,34 @@
+import { readdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { build } from 'esbuild';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const outdir = join(root, 'dist/web');
+
+const { metafile } = await build({
+  absWorkingDir: root,
+  entryPoints: ['web/dashboard', 'web/playground'].flatMap((page) =>
+    [`${page}/index.html`, `${page}/main.ts`].map((file) => ({ in: file, out: page.slice('web/'.length) })),
+  ),
+  outdir,
+  loader: { '.html': 'copy' },
+  bundle: true,
+  format: 'esm',
+  target: 'es2022',
+  minify: true,
+  metafile: true,
+});
+
+// The bundles carry other people's code, so their licences travel with them.
+const bundled = new Set(
+  Object.keys(metafile.inputs).flatMap((file) => file.match(/.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []),
+);
+let notices = '';
+for (const folder of [...bundled].sort()) {
+  const read = (file: string): Promise<string> => readFile(join(root, folder, file), 'utf8');
+  const { name, version, license } = JSON.parse(await read('package.json'));
+  const text = (await readdir(join(root, folder))).find((file) => /^licen[cs]e/i.test(file));
+  notices += `# ${name} ${version} (${license})\n\n${text ? await read(text) : ''}\n\n`;
+}
+await writeFile(join(outdir, 'licenses.txt'), notices);

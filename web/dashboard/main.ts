@@ -1,0 +1,98 @@
+import { setStale, watch, watchRows } from './live.ts';
+import { barChart, element, type Item, list, money, ticker } from './widgets.ts';
+import './style.css';
+
+type Sales = { revenue: string; orders: number };
+type Sold = { productId: number; product: { name: string } | null };
+type Order = Sold & { id: string; ts: string; region: string; amount: string };
+
+const ROWS = 6;
+const METRICS_MS = 1000;
+const count = new Intl.NumberFormat('en').format;
+const time = (iso: string, timeStyle: 'short' | 'medium'): string =>
+  new Date(iso).toLocaleTimeString('en-GB', { timeStyle });
+const nameOf = ({ product, productId }: Sold): string => product?.name ?? `Product ${productId}`;
+
+const showRevenue = ticker(element('#revenue'));
+void watch<{ data: Sales }>(
+  element('#total'),
+  'totalUpdates { stale data { revenue orders } }',
+  ({ data }) => {
+    showRevenue(+data.revenue);
+    element('#orders').textContent = count(data.orders);
+    element('#average').textContent = money(+data.revenue / (data.orders || 1));
+  },
+);
+
+const showMinutes = barChart(element('#minutes'));
+watchRows<{ minute: string; revenue: string }>(
+  element('#minutes'),
+  { field: 'salesPerMinuteUpdates', key: 'minute', select: 'revenue' },
+  (rows) =>
+    showMinutes(
+      rows.map((row) => time(row.minute, 'short')),
+      rows.map((row) => +row.revenue),
+    ),
+);
+
+const ranked = (key: unknown, name: string, { orders, revenue }: Sales): Item => ({
+  key,
+  name,
+  note: `${count(orders)} orders`,
+  amount: +revenue,
+});
+
+const showRegions = list(element('#regions'));
+watchRows<Sales & { region: string }>(
+  element('#regions'),
+  { field: 'salesByRegionUpdates', key: 'region', select: 'revenue orders' },
+  (rows) => showRegions(rows.map((row) => ranked(row.region, row.region, row))),
+);
+
+const showProducts = list(element('#products'));
+watchRows<Sales & Sold>(
+  element('#products'),
+  {
+    field: `topProductsUpdates(limit: ${ROWS})`,
+    key: 'productId',
+    select: 'revenue orders product { name }',
+  },
+  (rows) => showProducts(rows.map((row) => ranked(row.productId, nameOf(row), row))),
+);
+
+const showOrders = list(element('#feed'));
+let orders: Order[] = [];
+void watch<Order[]>(
+  element('#feed'),
+  `bigOrders(last: ${ROWS}) { id ts region amount productId product { name } }`,
+  (batch) => {
+    // After a reconnect, `last` brings some rows again.
+    const byId = new Map([...orders, ...batch].map((order) => [order.id, order]));
+    orders = [...byId.values()].sort((a, b) => b.ts.localeCompare(a.ts)).slice(0, ROWS);
+    showOrders(
+      orders.map((order) => ({
+        key: order.id,
+        name: nameOf(order),
+        note: `${time(order.ts, 'medium')} · ${order.region}`,
+        amount: +order.amount,
+      })),
+    );
+  },
+);
+
+setInterval(async () => {
+  try {
+    const response = await fetch('metrics', { signal: AbortSignal.timeout(5 * METRICS_MS) });
+    if (!response.ok) throw new Error(response.statusText);
+    const lines = (await response.text()).split('\n');
+    for (const name of ['messages', 'queries']) {
+      const series = lines.filter((line) => line.startsWith(`livehouse_${name}_total`));
+      element(`#${name}`).textContent = count(
+        series.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0),
+      );
+    }
+    setStale(element('#load'), false);
+  } catch {
+    setStale(element('#load'), true);
+  }
+}, METRICS_MS);
