@@ -2,10 +2,12 @@ import { type Fault, QueryError } from './database.ts';
 
 const RETRY_AFTER_MS = 1000;
 const LONGEST_DETAIL = 4000;
+/** The first try of a retried read is still running. */
+const ALREADY_RUNNING = 216;
 
 /** By ClickHouse's error number. Any other is the statement's fault. */
 const FAULTS: Partial<Record<Fault, readonly number[]>> = {
-  server: [202, 203, 209, 210, 216, 236, 279, 439, 745],
+  server: [202, 203, 209, 210, ALREADY_RUNNING, 236, 279, 439, 745],
   login: [192, 193, 194, 195, 516],
   view: [158, 159, 160, 191, 201, 241, 307, 396],
 };
@@ -59,6 +61,11 @@ export function httpFailure(status: number, text: string): QueryError {
   const detail = `HTTP ${status}: ${text.slice(0, 200)}`;
   if (status === 413) return failure('statement', detail);
   return failure(status >= 500 || status === 408 || status === 429 ? 'server' : 'login', detail);
+}
+
+/** ClickHouse has had its last word on the query. */
+export function provesEnd({ errorNumber }: QueryError): boolean {
+  return errorNumber !== undefined && errorNumber !== ALREADY_RUNNING;
 }
 
 export function isFault(error: unknown, ...faults: Fault[]): error is QueryError {

@@ -32,18 +32,17 @@ function decodeRows<Row>(body: Buffer): Row[] {
   return data;
 }
 
-/** Reads go as a form, so that no parameter or setting can overflow a URL or land in a proxy's log. */
+/** Reads go as a form, so that no parameter can overflow a URL or land in a proxy's log. Settings cannot go in it. */
 export function encodeForm(statement: Statement): { contentType: string; body: Buffer } {
   const boundary = randomUUID();
   const chunks: Buffer[] = [];
-  const add = (name: string, value: string | number | Buffer): void => {
+  const add = (name: string, value: string | Buffer): void => {
     const isFile = Buffer.isBuffer(value);
     const head = `--${boundary}\r\nContent-Disposition: form-data; name="${name}"`;
     if (isFile) chunks.push(Buffer.from(`${head}; filename="${name}"\r\n\r\n`), value, Buffer.from('\r\n'));
     else chunks.push(Buffer.from(`${head}\r\n\r\n${value}\r\n`));
   };
   add('query', statement.sql);
-  for (const [name, value] of Object.entries(statement.settings ?? {})) add(name, value);
   for (const [name, value] of Object.entries(statement.params ?? {})) add(`param_${name}`, escaped(value));
   for (const { name, structure, data } of statement.externalTables ?? []) {
     add(`${name}_structure`, structure);

@@ -1,35 +1,46 @@
+import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
 import type { ClickHouseClient, ExecResult } from '@clickhouse/client';
 import { QueryError } from './database.ts';
 import { failure, httpFailure, reportedFailure, tooLarge } from './failures.ts';
 import { encodeForm, type Request } from './request.ts';
 
-export interface Envelope {
-  readonly queryId: string;
-  /** Aborting hangs up, which need not stop the query. */
-  readonly signal: AbortSignal;
-}
-
+/** A server that takes longer than this over a trivial statement counts as not answering. */
+const PATIENCE_MS = 3000;
 /** ClickHouse puts a late error in the last 16 KiB of the answer. */
 const TAIL_BYTES = 17 * 1024;
 
-/** One HTTP exchange. It gives the whole answer, or rejects with a `QueryError`. */
+export function newQueryId(): string {
+  return `livehouse-${randomUUID()}`;
+}
+
+/** Sends one of the gateway's own trivial statements. */
+export function ask<Answer>(
+  client: ClickHouseClient,
+  request: Request<Answer>,
+  queryId = newQueryId(),
+): Promise<Answer> {
+  return send(client, request, queryId, AbortSignal.timeout(PATIENCE_MS));
+}
+
+/** Gives the whole answer, or rejects with a `QueryError`. Aborting hangs up, which need not stop the query. */
 export async function send<Answer>(
   client: ClickHouseClient,
   request: Request<Answer>,
-  envelope: Envelope,
+  queryId: string,
+  signal: AbortSignal,
 ): Promise<Answer> {
   try {
-    const response = await post(client, request, envelope).catch((error: NodeJS.ErrnoException) => {
+    const response = await post(client, request, queryId, signal).catch((error: NodeJS.ErrnoException) => {
       // An idle socket may have been closed under us. The id is the same, so the query cannot run twice at once.
       const mayRetry = request.data === undefined && (error.code === 'ECONNRESET' || error.code === 'EPIPE');
-      if (mayRetry) return post(client, request, envelope);
+      if (mayRetry) return post(client, request, queryId, signal);
       throw error;
     });
-    return request.decode(await receive(response, request.maxBytes, envelope.signal));
+    return request.decode(await receive(response, request.maxBytes, signal));
   } catch (error) {
     if (error instanceof QueryError) throw error;
-    if (envelope.signal.aborted) throw failure('server', 'ClickHouse did not answer in time.');
+    if (signal.aborted) throw failure('server', 'ClickHouse did not answer in time.');
     if (error instanceof SyntaxError)
       throw failure('server', 'The answer is cut off, or not from ClickHouse.');
     const { message, code } = error as NodeJS.ErrnoException;
@@ -40,14 +51,17 @@ export async function send<Answer>(
 function post(
   client: ClickHouseClient,
   request: Request<unknown>,
-  { queryId, signal }: Envelope,
+  queryId: string,
+  signal: AbortSignal,
 ): Promise<ExecResult<Readable>> {
   signal.throwIfAborted();
-  const common = { query_id: queryId, abort_signal: signal, ignore_error_response: true };
-  if (request.data !== undefined) {
-    const query = `${request.sql}\n${request.data}`;
-    return client.exec({ ...common, query, clickhouse_settings: request.settings });
-  }
+  const common = {
+    query_id: queryId,
+    abort_signal: signal,
+    ignore_error_response: true,
+    clickhouse_settings: request.settings,
+  };
+  if (request.data !== undefined) return client.exec({ ...common, query: `${request.sql}\n${request.data}` });
   const { contentType, body } = encodeForm(request);
   return client.exec({
     ...common,

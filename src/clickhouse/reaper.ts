@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ClickHouseClient } from '@clickhouse/client';
+import DataLoader from 'dataloader';
+import { isFault, provesEnd } from './failures.ts';
+import { ask } from './send.ts';
+
+/** A KILL can overtake its query, or reach another replica. This many that find nothing settle it. */
+const MISSES = 7;
+
+export interface Reaping {
+  /** Rejects with a `server` failure if the first KILL goes unanswered. */
+  readonly answered: Promise<unknown>;
+  /** The query is no longer in ClickHouse. It never rejects. */
+  readonly ended: Promise<void>;
+}
+
+/** Ends queries that no one waits for any more, and says when they have ended. */
+export class Reaper {
+  readonly #client: ClickHouseClient;
+  #lastKill: Promise<unknown> = Promise.resolve();
+  #isClosed = false;
+
+  /** One KILL at a time serves all who wait, so that cancelling adds at most one query to the server. */
+  readonly #kills = new DataLoader((ids: readonly string[]) => this.#kill(ids), {
+    cache: false,
+    batchScheduleFn: (dispatch) => void this.#lastKill.then(dispatch, dispatch),
+  });
+
+  constructor(client: ClickHouseClient) {
+    this.#client = client;
+  }
+
+  /** The caller keeps `request` open meanwhile, as its end is the best proof that the query has ended. */
+  reap(queryId: string, request: Promise<unknown>): Reaping {
+    let state: 'open' | 'broken' | 'ended' = 'open';
+    const settled = request
+      .then(() => true, provesEnd)
+      .then((isProof) => {
+        state = isProof ? 'ended' : 'broken';
+      });
+    // Gives whether the query may still be running. A user who may not stop it can only wait for the request.
+    const stop = (): Promise<boolean> =>
+      this.#stop(queryId).catch((error) =>
+        isFault(error, 'server') ? Promise.reject(error) : state === 'open',
+      );
+
+    const follow = async (attempt: Promise<boolean>): Promise<void> => {
+      for (let pauseMs = 50, misses = 0; ; pauseMs = Math.min(2 * pauseMs, 1000)) {
+        // A server that does not answer may yet wake, and carry on with the query.
+        const mayBeRunning = await attempt.catch(() => true);
+        if (!mayBeRunning && (state !== 'open' || ++misses === MISSES)) return;
+        const pause = sleep(pauseMs, undefined, { ref: false });
+        await (state === 'broken' ? pause : Promise.race([settled, pause]));
+        if (state === 'ended' || this.#isClosed) return;
+        attempt = stop();
+      }
+    };
+    const answered = stop();
+    return { answered, ended: follow(answered) };
+  }
+
+  /** One last try for each of `queryIds`. */
+  async close(queryIds: readonly string[]): Promise<void> {
+    this.#isClosed = true;
+    if (queryIds.length > 0) await this.#kill(queryIds).catch(() => {});
+  }
+
+  async #stop(queryId: string): Promise<boolean> {
+    try {
+      return await this.#kills.load(queryId);
+    } catch (error) {
+      if (!isFault(error, 'statement')) throw error;
+      // KILL needs a grant. Taking over the query's id does not, and answers once the query has ended.
+      const settings = { replace_running_query: 1, replace_running_query_max_wait_ms: 1000 };
+      return ask(this.#client, { sql: 'SELECT 1', settings, format: 'Native', decode: () => false }, queryId);
+    }
+  }
+
+  /** Says of each query whether it was still running. */
+  #kill(queryIds: readonly string[]): Promise<boolean[]> {
+    const kill = ask(this.#client, {
+      sql: `KILL QUERY WHERE query_id IN ('${queryIds.join("', '")}') ASYNC`,
+      format: 'Native',
+      decode: (listing) => queryIds.map((queryId) => listing.includes(queryId)),
+    });
+    this.#lastKill = kill;
+    return kill;
+  }
+}
