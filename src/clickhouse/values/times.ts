@@ -1,0 +1,44 @@
+import type { Bound } from '../database.ts';
+import { expected } from './mismatch.ts';
+import type { TypeOfKind } from './types.ts';
+
+const DAY = /^\d{4}-\d\d-\d\d$/;
+const TIME =
+  /^(\d{4}-\d\d-\d\d)[T ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,30}))?)?(?:Z|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)$/i;
+
+/** When a day starts in UTC, or NaN if the calendar has no such day. */
+function startOfDayMs(day: string): number {
+  const startMs = Date.parse(day);
+  // Date.parse rolls 31 February over into March.
+  return new Date(startMs).getUTCDate() === Number(day.slice(8)) ? startMs : Number.NaN;
+}
+
+export function bindDate({ first, last }: TypeOfKind<'date'>, value: unknown): Bound {
+  const isDay = typeof value === 'string' && DAY.test(value) && !Number.isNaN(startOfDayMs(value));
+  if (!isDay || value < first || value > last) expected(`a date from ${first} to ${last}`);
+  return `'${value}'`;
+}
+
+/** Binds epoch seconds, since ClickHouse would read a clock time in the zone of the type or the server. */
+export function bindTime({ precision, first, last }: TypeOfKind<'time'>, value: unknown): Bound {
+  const match = typeof value === 'string' ? TIME.exec(value) : null;
+  const [, day = '', hour = 0, minute = 0, second = 0, digits = '', sign, zoneHour = 0, zoneMinute = 0] =
+    match ?? [];
+  const zoneMinutes = (sign === '-' ? -1 : 1) * (+zoneHour * 60 + +zoneMinute);
+  const epochMs = startOfDayMs(day) + ((+hour * 60 + +minute - zoneMinutes) * 60 + +second) * 1000;
+  if (Number.isNaN(epochMs)) expected('an ISO 8601 time with a zone, such as 2026-11-11T08:00:00Z');
+  if (epochMs < Date.parse(first) || epochMs > Date.parse(last)) expected(`a time from ${first} to ${last}`);
+  const fraction = digits.replace(/0+$/, '');
+  if (fraction.length > precision) {
+    expected(precision ? `a time with at most ${precision} decimals of a second` : 'a time in whole seconds');
+  }
+  return `'${spellEpoch(epochMs / 1000, fraction)}'`;
+}
+
+/** Ten digits, because ClickHouse takes a shorter number for a year or a date. */
+function spellEpoch(seconds: number, fraction: string): string {
+  if (seconds >= 0) return `${String(seconds).padStart(10, '0')}${fraction && `.${fraction}`}`;
+  if (!fraction) return `-${spellEpoch(-seconds, '')}`;
+  const rest = String(10 ** fraction.length - Number(fraction)).padStart(fraction.length, '0');
+  return `-${spellEpoch(-seconds - 1, rest)}`;
+}
