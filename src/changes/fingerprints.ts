@@ -1,0 +1,60 @@
+import type { Database } from '../clickhouse/database.ts';
+import { quoteString } from '../sql/quote.ts';
+import { COUNTED_ENGINES, FORWARDING_ENGINES, IN_LOCAL_DATABASE, mayRead } from './system-tables.ts';
+
+/** What one poll saw. Equal fingerprints mean that nothing has changed. Plain JSON. */
+export interface Snapshot {
+  /** Covers which tables exist on the server. */
+  readonly layout: string;
+  /** Every table that was asked about. One that does not exist has empty fingerprints. */
+  readonly tables: readonly (readonly [table: string, definition: string, contents: string])[];
+}
+
+/** The system tables that need a grant, and whether the user has it. */
+export interface Grants {
+  readonly parts: boolean;
+  readonly dictionaries: boolean;
+}
+
+export async function readGrants(database: Database): Promise<Grants> {
+  return { parts: await mayRead(database, 'parts'), dictionaries: await mayRead(database, 'dictionaries') };
+}
+
+/** Fingerprints all the tables in one request, which reads nothing but what ClickHouse keeps in memory. */
+export async function takeSnapshot(
+  database: Database,
+  tables: readonly string[],
+  grants: Grants,
+): Promise<Snapshot> {
+  const list = (names: readonly string[]): string => names.map(quoteString).join(', ');
+  const id = "concat(database, '.', name)";
+  const asked = (source: string, name: string): string => `FROM system.${source} WHERE has(asked, ${name})`;
+  // Each branch gives a table, a hash of its definition and a hash of its contents.
+  const branches = [
+    `SELECT '' AS id, toUInt64(0) AS definition,
+        cityHash64(database, name, engine, if(engine IN (${FORWARDING_ENGINES}), toString(uuid), '')) AS contents
+      FROM system.tables WHERE ${IN_LOCAL_DATABASE} AND NOT startsWith(name, '.tmp')`,
+    // Some databases give their tables no UUID.
+    `SELECT ${id}, cityHash64(create_table_query),
+        cityHash64(if(empty(uuid), toString(metadata_modification_time), toString(uuid)))
+      ${asked('tables', id)} AND ${IN_LOCAL_DATABASE}`,
+    `SELECT ${id}, 0, cityHash64(ifNull(total_rows, 0), ifNull(total_bytes, 0))
+      ${asked('tables', id)} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
+    grants.parts &&
+      `SELECT concat(database, '.', table), 0, cityHash64(name, bytes_on_disk)
+        ${asked('parts', "concat(database, '.', table)")} AND active`,
+    grants.dictionaries &&
+      `SELECT ${id}, 0, cityHash64(last_successful_update_time, loading_duration, element_count)
+        ${asked('dictionaries', id)} AND status = 'LOADED'`,
+  ];
+  const rows = await database.rows<[string, string, string]>({
+    sql: `WITH CAST([${list(tables)}], 'Array(String)') AS asked
+      SELECT id, hex(sum(definition)), hex(sum(contents))
+      FROM (${branches.filter(Boolean).join(' UNION ALL ')}) GROUP BY id`,
+  });
+  const found = new Map(rows.map((row) => [row[0], row]));
+  return {
+    layout: found.get('')?.[2] ?? '',
+    tables: tables.map((table) => found.get(table) ?? [table, '', '']),
+  };
+}

@@ -1,0 +1,125 @@
+import type { Follower } from './follower.ts';
+import type { Sources } from './sources.ts';
+import { namesOf } from './table-names.ts';
+
+/** The sources of one view or feed, and whoever follows them now. */
+export interface Subject {
+  readonly declared: Sources;
+  /** As last traced. */
+  sources: Sources;
+  readonly followers: Set<Follower>;
+  changedTick: number;
+  isHeld: boolean;
+}
+
+/** Who reads which table: turns news about tables into calls to followers. */
+export class Followers {
+  /** Keyed by content, as a reload brings equal sources in new objects. */
+  readonly #subjects = new Map<string, Subject>();
+  readonly #keys = new WeakMap<Sources, string>();
+  /** By both names of each table. */
+  #readers = new Map<string, Set<Subject>>();
+  #tick = 0;
+  /** How many follow now. */
+  count = 0;
+
+  constructor(private readonly isHeld: (name: string) => boolean) {}
+
+  get subjects(): Subject[] {
+    return [...this.#subjects.values()];
+  }
+
+  get tables(): string[] {
+    return [...new Set(this.subjects.flatMap(({ sources }) => sources.tables))];
+  }
+
+  /** A number that is higher than all before it. It orders changes against the starts of queries. */
+  tick(): number {
+    return ++this.#tick;
+  }
+
+  /** A query that started before this tick is out of date. */
+  changedTick(sources: Sources): number {
+    const subject = this.#subjects.get(this.#keyOf(sources));
+    return subject && !subject.isHeld ? subject.changedTick : this.tick();
+  }
+
+  /** Makes these the known sources. Others stay only if they are still followed. */
+  track(all: readonly Sources[]): void {
+    const kept = new Set(all.map((sources) => this.#subjectOf(sources)));
+    for (const [key, subject] of this.#subjects) {
+      if (!kept.has(subject) && subject.followers.size === 0) this.#subjects.delete(key);
+    }
+    this.reindex();
+  }
+
+  follow(sources: Sources, follower: Follower): () => void {
+    const isNew = !this.#subjects.has(this.#keyOf(sources));
+    const subject = this.#subjectOf(sources);
+    if (isNew) this.reindex();
+    subject.followers.add(follower);
+    this.count++;
+    if (subject.isHeld) follower.held(true);
+    return () => {
+      if (subject.followers.delete(follower)) this.count--;
+    };
+  }
+
+  readersOf(name: string): ReadonlySet<Subject> | undefined {
+    return this.#readers.get(name);
+  }
+
+  change(subjects: Iterable<Subject> = this.#subjects.values()): void {
+    for (const subject of subjects) {
+      subject.changedTick = this.tick();
+      for (const follower of subject.followers) follower.changed();
+    }
+  }
+
+  doubt(): void {
+    for (const subject of this.#subjects.values()) {
+      subject.changedTick = this.tick();
+      for (const follower of subject.followers) follower.doubted();
+    }
+  }
+
+  /** To be called when a hold has begun or ended. */
+  applyHolds(): void {
+    for (const subject of this.#subjects.values()) {
+      if (subject.isHeld === subject.sources.tables.flatMap(namesOf).some(this.isHeld)) continue;
+      subject.isHeld = !subject.isHeld;
+      for (const follower of subject.followers) follower.held(subject.isHeld);
+      if (!subject.isHeld) this.change([subject]);
+    }
+  }
+
+  /** To be called when a subject's sources have been traced again. */
+  reindex(): void {
+    this.#readers = new Map();
+    for (const subject of this.#subjects.values()) {
+      for (const name of subject.sources.tables.flatMap(namesOf)) {
+        this.#readers.set(name, (this.#readers.get(name) ?? new Set<Subject>()).add(subject));
+      }
+    }
+    this.applyHolds();
+  }
+
+  #keyOf(sources: Sources): string {
+    const key = this.#keys.get(sources) ?? JSON.stringify(sources);
+    this.#keys.set(sources, key);
+    return key;
+  }
+
+  #subjectOf(sources: Sources): Subject {
+    const key = this.#keyOf(sources);
+    const subject = this.#subjects.get(key) ?? {
+      declared: sources,
+      sources,
+      followers: new Set<Follower>(),
+      changedTick: this.tick(),
+      isHeld: false,
+    };
+    this.#subjects.set(key, subject);
+    return subject;
+  }
+}

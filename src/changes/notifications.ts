@@ -1,0 +1,39 @@
+import { Counter } from 'prom-client';
+import type { Services } from '../services.ts';
+import type { Followers } from './followers.ts';
+import { readTableName } from './table-names.ts';
+
+const LOG_LINES_PER_MINUTE = 10;
+const LOGGED_LENGTH = 200;
+
+/** Gives the function that takes a notification's payload, whatever it is, to the followers of its table. */
+export function createNotifier({ log, registry }: Services, followers: Followers): (payload: string) => void {
+  const counter = new Counter({
+    name: 'livehouse_notifications_total',
+    help: 'Notifications received, by whether they named a table that a view reads',
+    labelNames: ['outcome'],
+    registers: [registry],
+  });
+  const matched = counter.labels('matched');
+  const ignored = counter.labels('ignored');
+  const logged = new Set<string>();
+  let minuteEndsMs = 0;
+
+  return (payload) => {
+    const readers = followers.readersOf(payload) ?? followers.readersOf(readTableName(payload) ?? '');
+    if (readers) {
+      matched.inc();
+      followers.change(readers);
+      return;
+    }
+    ignored.inc();
+    if (Date.now() >= minuteEndsMs) {
+      logged.clear();
+      minuteEndsMs = Date.now() + 60_000;
+    }
+    const start = payload.slice(0, LOGGED_LENGTH);
+    if (logged.size >= LOG_LINES_PER_MINUTE || logged.has(start)) return;
+    logged.add(start);
+    log.warn({ payload: start }, 'ignored a notification that does not name a table that a view reads');
+  };
+}

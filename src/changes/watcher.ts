@@ -1,0 +1,150 @@
+import { isFault } from '../clickhouse/failures.ts';
+import type { OpenSession, Session } from '../guard/session.ts';
+import type { Services } from '../services.ts';
+import { LONGEST_TIMER_MS } from '../units.ts';
+import { type Grants, readGrants, type Snapshot, takeSnapshot } from './fingerprints.ts';
+import type { Followers, Subject } from './followers.ts';
+import { Retracer } from './retracer.ts';
+
+/** How the watcher speaks to every node, this one included. */
+export interface WatcherOutlet {
+  /** Each node passes it to its watcher's `compare`. */
+  polled(snapshot: Snapshot): void;
+  everythingChanged(): void;
+}
+
+/**
+ * Asks ClickHouse once per interval what has changed, while anything is followed.
+ * Fingerprints are kept in between, so the next poll covers all the time since the last.
+ */
+export class Watcher {
+  readonly #known = new Map<string, { definition: string; contents: string }>();
+  readonly #retracer: Retracer;
+  readonly #closing = new AbortController();
+  #layout: string | undefined;
+  #open: OpenSession | undefined;
+  #grants: Grants | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #isPolling = false;
+  #isFailing = false;
+  #comparedAtMs = 0;
+  #doubtedAtMs = 0;
+
+  constructor(
+    private readonly services: Services,
+    private readonly intervalMs: number,
+    private readonly followers: Followers,
+    private readonly outlet: WatcherOutlet,
+  ) {
+    this.#retracer = new Retracer(followers, services.log, () => outlet.everythingChanged());
+  }
+
+  /** A result from before this epoch time may be out of date although no change was reported. */
+  get vouchesFromMs(): number {
+    const recentMs = Date.now() - this.intervalMs;
+    const hasLapsed = this.#comparedAtMs < recentMs - this.intervalMs;
+    return Math.max(this.#doubtedAtMs, hasLapsed ? recentMs : 0);
+  }
+
+  /** Takes the baseline. */
+  async start(open: OpenSession): Promise<void> {
+    this.#open = open;
+    this.#grants = undefined;
+    if (this.followers.subjects.length > 0) await this.#poll();
+    this.wake();
+  }
+
+  /** To be called when something is followed. */
+  wake(): void {
+    if (!this.#timer && !this.#isPolling) this.#plan(this.intervalMs);
+  }
+
+  /** Takes in a poll, whichever node made it. */
+  compare({ layout, tables }: Snapshot, isOwn: boolean): void {
+    const unseen = new Set(this.followers.tables);
+    const changed = new Set<Subject>();
+    for (const [table, definition, contents] of tables) {
+      if (!unseen.delete(table)) continue;
+      const known = this.#known.get(table);
+      this.#known.set(table, { definition, contents });
+      if (known?.definition === definition && known.contents === contents) continue;
+      if (known && known.definition !== definition) this.#retracer.owe();
+      for (const subject of this.followers.readersOf(table) ?? []) changed.add(subject);
+    }
+    if ((this.#layout ?? layout) !== layout) this.#retracer.owe();
+    this.#layout = layout;
+    if (unseen.size === 0) {
+      this.#comparedAtMs = Date.now();
+      for (const subject of this.followers.subjects.filter(isPolled)) changed.add(subject);
+      // Another node does the polling. Whoever waits least takes over if it stops.
+      if (!isOwn) this.#plan((2 + Math.random()) * this.intervalMs);
+    }
+    this.followers.change(changed);
+    if (this.#open) void this.#retracer.settle(() => this.#session(), this.#closing.signal);
+  }
+
+  close(): void {
+    this.#closing.abort();
+    clearTimeout(this.#timer);
+  }
+
+  #plan(delayMs: number): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    if (!this.#open || this.followers.count === 0 || this.#closing.signal.aborted) return;
+    this.#timer = setTimeout(() => void this.#tick(), Math.min(delayMs, LONGEST_TIMER_MS));
+  }
+
+  async #tick(): Promise<void> {
+    this.#timer = undefined;
+    if (this.followers.count === 0 || this.#isPolling) return;
+    this.#isPolling = true;
+    await this.#poll();
+    this.#isPolling = false;
+    this.wake();
+  }
+
+  async #poll(): Promise<void> {
+    try {
+      const session = this.#session();
+      this.#grants ??= await readGrants(session);
+      const { layout, tables } = await takeSnapshot(session, this.followers.tables, this.#grants);
+      // A move to or from the backup is a change, even if both servers hold the same parts.
+      const server = session.fromBackup ? ' backup' : '';
+      this.outlet.polled({
+        layout,
+        tables: tables.map(([table, definition, contents]) => [table, definition, contents + server]),
+      });
+      if (this.#isFailing) this.services.log.info('the watcher works again');
+      this.#isFailing = false;
+    } catch (error) {
+      if (!this.#closing.signal.aborted) this.#fail(error);
+    }
+  }
+
+  #fail(error: unknown): void {
+    const wasFailing = this.#isFailing;
+    if (!wasFailing) this.services.log.warn({ err: error }, 'the watcher cannot tell what has changed');
+    this.#isFailing = true;
+    this.#doubtedAtMs = Date.now();
+    // The next poll that works then refreshes everything.
+    for (const known of this.#known.values()) known.contents = 'unknown';
+    if (isFault(error, 'server', 'login')) {
+      this.followers.doubt();
+      return;
+    }
+    // Perhaps a grant was taken away. Until that is traced, everything is polled.
+    this.#grants = undefined;
+    this.#retracer.owe();
+    this.followers.change();
+  }
+
+  #session(): Session {
+    return (this.#open as OpenSession)({ view: 'watcher', established: true, signal: this.#closing.signal });
+  }
+}
+
+/** A view that has come to read the clock cannot change its `every`, so it is polled too. */
+function isPolled({ sources, declared }: Subject): boolean {
+  return sources.polled.length > 0 || (sources.readsClock && !declared.readsClock);
+}

@@ -1,0 +1,39 @@
+import type { IRateLimiterOptions, RateLimiterAbstract } from 'rate-limiter-flexible';
+import type { Snapshot } from '../changes/fingerprints.ts';
+import type { Followers } from '../changes/followers.ts';
+import type { WatcherOutlet } from '../changes/watcher.ts';
+import type { SharedCap } from '../guard/shared-cap.ts';
+import type { Loader } from '../loaders/loader.ts';
+import type { ViewPlan } from '../plans/plan.ts';
+import type { Hold, Holds } from './holds.ts';
+
+/** This node, as what the others say reaches it. */
+export interface LocalNode {
+  /** The same on nodes that read the same server and database as the same user. */
+  readonly databaseId: string;
+  readonly followers: Followers;
+  readonly holds: Holds;
+  notified(payload: string): void;
+  polled(snapshot: Snapshot, isOwn: boolean): void;
+  /** A result from before this epoch time may be out of date although no change was reported. */
+  vouchesFromMs(): number;
+}
+
+export interface PeersStatus {
+  readonly redis: 'off' | 'up' | 'down';
+  readonly nodes: number;
+}
+
+/** All the nodes, this one included: in-process, or on one Redis. Nothing here fails because Redis does, but `hold`. */
+export interface Peers extends WatcherOutlet {
+  readonly sharedCap: SharedCap;
+  /** Brings in the holds from before this node started. */
+  start(): Promise<void>;
+  announce(table: string): Promise<void>;
+  /** Stores and spreads a hold that this node has applied. Gives whether some other node reads its table. */
+  hold(hold: Hold): Promise<boolean>;
+  share(plan: ViewPlan, loader: Loader): Loader;
+  createLimiter(options: IRateLimiterOptions): RateLimiterAbstract;
+  status(): PeersStatus;
+  close(): Promise<void>;
+}
