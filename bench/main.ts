@@ -1,0 +1,61 @@
+import { availableParallelism, cpus } from 'node:os';
+import { Argument, InvalidArgumentError, program } from 'commander';
+import { startClickHouse } from '../test/support/clickhouse.ts';
+import { startRedis } from '../test/support/redis.ts';
+import { crowd, own, redis, selections, shared, sizes, transports } from './fan-out-scenarios.ts';
+import { delay, query, storm } from './refresh-scenarios.ts';
+import { figureCells, table } from './report.ts';
+import type { Options, Scenario } from './stage.ts';
+import { diff, feed, insert } from './stream-scenarios.ts';
+
+const SCENARIOS: Record<string, Scenario> = {
+  shared,
+  own,
+  transports,
+  redis,
+  crowd,
+  sizes,
+  selections,
+  delay,
+  query,
+  storm,
+  diff,
+  feed,
+  insert,
+};
+
+function positive(text: string): number {
+  if (Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError('Expected a number above 0.');
+}
+
+program
+  .name('npm run bench --')
+  .addArgument(new Argument('[scenarios...]', 'Default: all').choices(Object.keys(SCENARIOS)))
+  .option('--subscribers <count>', 'The size of a fan-out', positive, 5000)
+  .option('--scale <factor>', 'Multiplies the large row counts', positive, 1)
+  .option('--rounds <count>', 'Rounds that count, after one that warms up', positive, 5)
+  .option('--round-ms <ms>', 'The least length of a round', positive, 800)
+  .option('--dist <folder>', 'The build of Livehouse to measure', 'dist')
+  .option('--profile <folder>', "Where to save the servers' CPU profiles")
+  .parse();
+
+const stage = {
+  options: program.opts<Options>(),
+  clickhouse: await startClickHouse(),
+  redis: await startRedis(),
+};
+const report = [['Scenario', 'Measure', 'Figure', 'Target', '']];
+try {
+  const version = await stage.clickhouse.sql('SELECT version()');
+  console.log(
+    `${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.version}, ClickHouse ${version}`,
+  );
+  for (const [name, scenario] of Object.entries(SCENARIOS)) {
+    if (program.args.length > 0 && !program.args.includes(name)) continue;
+    for (const figure of await scenario(stage)) report.push([name, ...figureCells(figure)]);
+  }
+} finally {
+  console.log(`\n${table(report)}`);
+  await Promise.all([stage.clickhouse.stop(), stage.redis.stop()]);
+}

@@ -1,0 +1,45 @@
+// Yoga with graphql-ws. With the argument `jit`, also the plugin that compiles operations.
+import { createServer } from 'node:http';
+import { useGraphQlJit } from '@envelop/graphql-jit';
+import type { ExecutionArgs } from 'graphql';
+import { useServer } from 'graphql-ws/use/ws';
+import { createSchema, createYoga, type Plugin } from 'graphql-yoga';
+import { WebSocketServer } from 'ws';
+import { resolvers, typeDefs } from './peer-schema.ts';
+import { port } from './shops.ts';
+
+const yoga = createYoga({
+  schema: createSchema({ typeDefs, resolvers }),
+  plugins: process.argv.includes('jit') ? [useGraphQlJit() as Plugin] : [],
+  logging: false,
+});
+const server = createServer(yoga);
+
+type Enveloped = ReturnType<typeof yoga.getEnveloped>;
+const executorOf = (args: ExecutionArgs): Enveloped => args.rootValue as Enveloped;
+
+useServer(
+  {
+    execute: (args) => executorOf(args).execute(args),
+    subscribe: (args) => executorOf(args).subscribe(args),
+    async onSubscribe(context, _id, params) {
+      const { schema, parse, validate, contextFactory, execute, subscribe } = yoga.getEnveloped({
+        ...context,
+        params,
+      });
+      const document = parse(params.query);
+      const errors = validate(schema, document);
+      if (errors.length > 0) return errors;
+      const contextValue = await contextFactory();
+      return {
+        schema,
+        document,
+        contextValue,
+        variableValues: params.variables,
+        rootValue: { execute, subscribe },
+      };
+    },
+  },
+  new WebSocketServer({ server, path: '/graphql' }),
+);
+server.listen(port, '127.0.0.1');
