@@ -7,7 +7,7 @@ const ALREADY_RUNNING = 216;
 
 /** By ClickHouse's error number. Any other is the statement's fault. */
 const FAULTS: Partial<Record<Fault, readonly number[]>> = {
-  server: [202, 203, 209, 210, ALREADY_RUNNING, 236, 279, 439, 745],
+  server: [202, 203, 209, 210, ALREADY_RUNNING, 236, 242, 252, 279, 319, 439, 745, 999],
   login: [192, 193, 194, 195, 516],
   view: [158, 159, 160, 191, 201, 241, 307, 396],
 };
@@ -42,9 +42,11 @@ export function tooLarge(maxBytes: number): QueryError {
   });
 }
 
-/** The gateway itself turns a statement away, without asking ClickHouse. */
-export function refusal(message: string, retryAfterMs = RETRY_AFTER_MS): QueryError {
-  return new QueryError('UNAVAILABLE', message, { fault: 'view', detail: message, retryAfterMs });
+/** The gateway itself turns a statement away, so nothing has reached ClickHouse. */
+export class Refusal extends QueryError {
+  constructor(fault: Fault, message: string, { detail = message, retryAfterMs = RETRY_AFTER_MS } = {}) {
+    super('UNAVAILABLE', message, { fault, detail, retryAfterMs });
+  }
 }
 
 /** Reads ClickHouse's own report of an error, or gives undefined if `text` holds none. */
@@ -52,6 +54,8 @@ export function reportedFailure(text: string): QueryError | undefined {
   const report = /Code: (\d+)[.,] .*/s.exec(text);
   if (!report) return undefined;
   const errorNumber = Number(report[1]);
+  // "Too many parts" passes, but this shares its number and does not.
+  if (report[0].includes('Too many partitions')) return failure('statement', report[0], errorNumber);
   const fault = (Object.keys(FAULTS) as Fault[]).find((name) => FAULTS[name]?.includes(errorNumber));
   return failure(fault ?? 'statement', report[0], errorNumber);
 }

@@ -46,8 +46,8 @@ export function encodeForm(statement: Statement): { contentType: string; body: B
   for (const [name, value] of Object.entries(statement.params ?? {})) add(`param_${name}`, escaped(value));
   for (const { name, structure, data } of statement.externalTables ?? []) {
     add(`${name}_structure`, structure);
-    add(`${name}_format`, 'Native');
-    add(name, data);
+    add(`${name}_format`, typeof data === 'string' ? 'Values' : 'Native');
+    add(name, typeof data === 'string' ? Buffer.from(data) : data);
   }
   chunks.push(Buffer.from(`--${boundary}--\r\n`));
   return { contentType: `multipart/form-data; boundary=${boundary}`, body: Buffer.concat(chunks) };

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CircuitState, ConsecutiveBreaker, circuitBreaker, ExponentialBackoff, handleAll } from 'cockatiel';
 import type { QueryError } from '../clickhouse/database.ts';
-import { cancelled, failure, isFault, refusal } from '../clickhouse/failures.ts';
+import { cancelled, isFault, Refusal } from '../clickhouse/failures.ts';
 import { Server } from '../clickhouse/server.ts';
 import type { Services } from '../services.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
@@ -108,11 +108,11 @@ export class Upstream {
     return this.#probing;
   }
 
-  async #sitOut({ fault, detail }: QueryError): Promise<void> {
+  async #sitOut({ fault, message, detail }: QueryError): Promise<void> {
     if (this.#isClosed) return;
     const { log } = this.#services;
     log.error({ server: this.name, detail }, 'ClickHouse is unavailable');
-    this.#outage = failure(fault, detail);
+    this.#outage = new Refusal(fault, message, { detail });
     this.queue.refuseAll(this.#outage);
     // Queries stuck on this server keep its own slots, but the backup and other nodes need the cluster's.
     for (const release of this.#sharedSlots) release();
@@ -127,5 +127,5 @@ export class Upstream {
 }
 
 function busy(): QueryError {
-  return refusal('Too many queries are waiting.');
+  return new Refusal('view', 'Too many queries are waiting.');
 }

@@ -7,7 +7,7 @@ import {
   handleWhen,
 } from 'cockatiel';
 import type { Logger } from 'pino';
-import { isFault, refusal } from '../clickhouse/failures.ts';
+import { isFault, Refusal } from '../clickhouse/failures.ts';
 import type { Purpose } from './session.ts';
 
 const FAILURES_IN_A_ROW = 5;
@@ -34,7 +34,9 @@ export class ViewBreakers {
       return await breaker.execute(run);
     } catch (error) {
       if (!(error instanceof BrokenCircuitError)) throw error;
-      throw refusal('This view is paused, as its queries keep running out of time or memory.', PAUSE_MS);
+      throw new Refusal('view', 'This view is paused, as its queries keep running out of time or memory.', {
+        retryAfterMs: PAUSE_MS,
+      });
     }
   }
 

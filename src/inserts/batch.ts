@@ -1,0 +1,24 @@
+import type { BoundRow, InsertPlan } from './plan-insert.ts';
+
+/** Rows that go to ClickHouse in one statement. */
+export interface Batch {
+  readonly plan: InsertPlan;
+  readonly rows: readonly BoundRow[];
+  /** `rows` in Values format. */
+  readonly data: string;
+}
+
+/** Below this many characters, a batch is worth putting in one part with others. */
+const SMALL_LENGTH = 16 * 1024;
+
+export function batchOf(plan: InsertPlan, rows: readonly BoundRow[]): Batch {
+  return { plan, rows, data: valuesOf(rows) };
+}
+
+export function valuesOf(rows: readonly BoundRow[]): string {
+  return rows.map((row) => `(${row.join(',')})`).join(',');
+}
+
+export function isSmall({ data }: Batch): boolean {
+  return data.length < SMALL_LENGTH;
+}

@@ -1,0 +1,144 @@
+import { nearMiss } from '../catalog/problems.ts';
+import { Lineage } from '../changes/lineage.ts';
+import type { Table } from '../changes/system-tables.ts';
+import { readTableName } from '../changes/table-names.ts';
+import type { Database, Params } from '../clickhouse/database.ts';
+import { isFault } from '../clickhouse/failures.ts';
+import { Mismatch } from '../clickhouse/values/mismatch.ts';
+import { quoteIdentifier, quoteString } from '../sql/quote.ts';
+
+export interface Column {
+  readonly name: string;
+  readonly type: string;
+  /** MATERIALIZED, ALIAS, EPHEMERAL, DEFAULT or empty. */
+  readonly defaultKind: string;
+}
+
+/** A table that can be written to, and what becomes of the rows. */
+export interface Target {
+  /** Quoted, for SQL. */
+  readonly sql: string;
+  readonly engine: string;
+  readonly columns: readonly Column[];
+  /** The `database.table` of the table and of those that it forwards to. */
+  readonly names: readonly string[];
+  /** Rows go to this table alone, so an insert that it refuses has stored nothing anywhere. */
+  readonly isAlone: boolean;
+  /** Why a repeated insert could be stored twice, here or further on. Undefined if it could not. */
+  readonly duplicates: Mismatch | undefined;
+}
+
+const UNWRITABLE_ENGINES = ['View', 'Merge', 'Dictionary'];
+const WINDOW = 'non_replicated_deduplication_window';
+const OR_DROP_KEY = 'or remove idempotencyKey';
+
+/** Throws a `Mismatch` if the table is missing or cannot keep what is written to it. */
+export async function inspectTarget(database: Database, name: string): Promise<Target> {
+  const lineage = await Lineage.read(database);
+  const table = lineage.find(readTableName(name) ?? '');
+  if (!table) {
+    const known = [...lineage.tables.values()].map((other) => (name.includes('.') ? other.id : other.name));
+    throw new Mismatch(`There is no table "${name}" that this user can see.`, nearMiss(name, known));
+  }
+
+  // A set's iterator also visits what is added on the way.
+  const forwarded = new Set([table.id]);
+  for (const id of forwarded) {
+    const next = lineage.find(id);
+    if (next) checkWritable(next, lineage.targetOf(next));
+    forwarded.add((next && lineage.targetOf(next)) ?? id);
+  }
+
+  const reached = new Set(forwarded);
+  let duplicates: Mismatch | undefined;
+  for (const id of reached) {
+    const next = lineage.find(id);
+    if (!next) {
+      duplicates ??= new Mismatch(
+        `Rows go on to ${id}, which this user cannot see on this server, so it may not deduplicate.`,
+        `Run GRANT SHOW TABLES ON ${id}, ${OR_DROP_KEY}.`,
+      );
+      continue;
+    }
+    const [[definition, views] = ['', []]] = await database.rows<[string, string[]]>({
+      sql: `SELECT engine_full, arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table)
+        FROM system.tables WHERE database = {database:String} AND name = {table:String}`,
+      params: paramsOf(next),
+    });
+    for (const onward of [...views, lineage.targetOf(next) ?? id]) reached.add(onward);
+    duplicates ??= await findDuplicates(database, next, definition);
+  }
+
+  const columns = await database.rows<[string, string, string]>({
+    sql: 'SELECT name, type, default_kind FROM system.columns WHERE database = {database:String} AND table = {table:String}',
+    params: paramsOf(table),
+  });
+  return {
+    sql: `${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)}`,
+    engine: table.engine,
+    columns: columns.map(([name, type, defaultKind]) => ({ name, type, defaultKind })),
+    names: [...forwarded],
+    isAlone: reached.size === 1,
+    duplicates,
+  };
+}
+
+function paramsOf({ database, name }: Table): Params {
+  return { database: quoteString(database), table: quoteString(name) };
+}
+
+function checkWritable({ id, engine }: Table, destination: string | undefined): void {
+  if (UNWRITABLE_ENGINES.includes(engine)) {
+    throw new Mismatch(`${id} is a ${engine}, which takes no inserts.`, 'Name the table that it reads.');
+  }
+  if (engine === 'Buffer') {
+    throw new Mismatch(
+      `${id} is a Buffer, which would lose acknowledged rows in a crash.`,
+      `Write to ${destination ?? 'a MergeTree table'} instead: the gateway gathers small inserts itself.`,
+    );
+  }
+}
+
+async function findDuplicates(
+  database: Database,
+  table: Table,
+  definition: string,
+): Promise<Mismatch | undefined> {
+  const { id, engine, engineArguments } = table;
+  if (['MaterializedView', 'Alias', 'Null'].includes(engine)) return undefined;
+  if (engine === 'Distributed') {
+    const isRandom = engineArguments[3]?.some(({ text }) =>
+      /^(rand(om|\d|[A-Z]|$)|generate[A-Z]|now(64)?$)/.test(text),
+    );
+    if (!isRandom) return undefined;
+    return new Mismatch(
+      `${id} picks a shard at random, so a retry may be stored on a second one.`,
+      `Shard it by a column, ${OR_DROP_KEY}.`,
+    );
+  }
+  if (!engine.endsWith('MergeTree')) {
+    return new Mismatch(
+      `${id} is a ${engine} table, which cannot deduplicate.`,
+      `Use a MergeTree, ${OR_DROP_KEY}.`,
+    );
+  }
+  const isReplicated = /^(Replicated|Shared)/.test(engine);
+  const setting = isReplicated ? 'replicated_deduplication_window' : WINDOW;
+  const own = new RegExp(`\\b${setting} = '?(\\d+)`).exec(definition)?.[1];
+  if (own === undefined ? isReplicated || (await hasDefaultWindow(database)) : own !== '0') return undefined;
+  return new Mismatch(
+    `${id} does not deduplicate inserts, so a retry would be stored twice.`,
+    `Run ALTER TABLE ${id} MODIFY SETTING ${setting} = 10000, ${OR_DROP_KEY}.`,
+  );
+}
+
+/** The server's configuration can give every table a window. Seeing that takes a grant. */
+async function hasDefaultWindow(database: Database): Promise<boolean> {
+  try {
+    const sql = `SELECT 1 FROM system.merge_tree_settings WHERE name = '${WINDOW}' AND value != '0'`;
+    return (await database.rows({ sql })).length > 0;
+  } catch (error) {
+    if (isFault(error, 'statement')) return false;
+    throw error;
+  }
+}
