@@ -1,6 +1,6 @@
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 
-function fold(name: string | undefined): string | undefined {
+export function fold(name: string | undefined): string | undefined {
   return name?.replaceAll('_', '').toLowerCase();
 }
 

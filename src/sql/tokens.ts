@@ -92,6 +92,16 @@ export function splitAt(tokens: readonly Token[], symbol: string): Token[][] {
   return pieces.filter((piece) => piece.length > 0);
 }
 
+const AFTER_SELECT = ['FROM', 'WHERE', 'GROUP BY', 'ORDER BY', 'LIMIT', 'SETTINGS', 'UNION', 'INTERSECT'];
+
+/** What the first SELECT outside brackets selects, item by item. */
+export function selectItemsOf(tokens: readonly Token[]): Token[][] {
+  const [select] = findPhrase(tokens, 'SELECT', 0);
+  if (select === undefined) return [];
+  const start = select + (spells(tokens, select + 1, 'DISTINCT') ? 2 : 1);
+  return splitAt(clauseFrom(tokens, start, AFTER_SELECT), ',');
+}
+
 /** The name that a bare or quoted identifier stands for. */
 export function nameOf(token: Token | undefined): string | undefined {
   if (token?.kind === 'identifier') return unquote(token.text);

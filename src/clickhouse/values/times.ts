@@ -32,6 +32,8 @@ export function bindTime({ precision, first, last }: TypeOfKind<'time'>, value: 
   if (fraction.length > precision) {
     expected(precision ? `a time with at most ${precision} decimals of a second` : 'a time in whole seconds');
   }
+  // ClickHouse drops the sign of -0.5, and has no other way to spell that time without a zone.
+  if (epochMs === -1000 && fraction) expected('a time outside the last second of 1969');
   return `'${spellEpoch(epochMs / 1000, fraction)}'`;
 }
 

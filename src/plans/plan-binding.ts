@@ -1,0 +1,164 @@
+import { type GraphQLArgument, getNamedType, isEnumType, isNonNullType } from 'graphql';
+import type { SqlDefinition } from '../catalog/definitions.ts';
+import { directiveOn } from '../catalog/directives.ts';
+import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
+import type { Bound, Params } from '../clickhouse/database.ts';
+import { Mismatch } from '../clickhouse/values/mismatch.ts';
+import type { ClickHouseType } from '../clickhouse/values/types.ts';
+import { ClientError } from '../errors.ts';
+import { attempt } from './attempt.ts';
+import { type Parameter, parametersIn } from './parameters.ts';
+import type { Args } from './plan.ts';
+import { checkNull, planInput } from './plan-input.ts';
+import { sampleOf } from './samples.ts';
+import { naturalTypeOf } from './scalars.ts';
+
+/** ClickHouse refuses a longer parameter. */
+const MAX_PARAMETER_BYTES = 131_072;
+
+/** An array parameter that takes many instances' or parents' values at once. */
+export interface Spread {
+  readonly argument: 'batchBy' | 'to';
+  readonly name: string;
+}
+
+/** How a field's arguments become its query's parameters. */
+export interface Binding {
+  bind(args: Args): Params;
+  /** The type of one value of the spread parameter. */
+  readonly keyType: ClickHouseType | undefined;
+  /** For each Identifier parameter, the names that clients can choose. Empty if it is misdeclared. */
+  readonly choices: ReadonlyMap<string, readonly Bound[]>;
+  /** Plausible parameters, with `text` for strings. */
+  sample(text: string): Params;
+}
+
+interface Slot {
+  readonly name: string;
+  readonly bind: (value: unknown) => Bound;
+  /** What the schema itself suggests: the default, then an enum's values. */
+  readonly examples: readonly Bound[];
+}
+
+export function placeInSql({ sqlPlace }: SqlDefinition, lineOffset: number): Place {
+  return { file: sqlPlace.file, line: sqlPlace.line + lineOffset };
+}
+
+export function planBinding(definition: SqlDefinition, spread: Spread | undefined, report: Report): Binding {
+  const { name, field, place } = definition;
+  const parameters = readParameters(definition, report);
+  const keyType = spread && attempt(report, place, name, () => keyTypeOf(spread, parameters));
+
+  for (const parameter of parameters.values()) {
+    if (spread?.argument === 'to' && parameter.name === spread.name) continue;
+    if (field.args.some((argument) => argument.name === parameter.name)) continue;
+    const type = parameter.name === spread?.name ? (keyType ?? parameter.type) : parameter.type;
+    const declaration = `${parameter.name}: ${naturalTypeOf(type)}${type.nullable ? '' : '!'}`;
+    const idle = field.args.map((argument) => argument.name).filter((other) => !parameters.has(other));
+    report({
+      place: placeInSql(definition, parameter.lineOffset),
+      message: `${name}: the parameter {${parameter.name}} has no argument of that name.`,
+      mend:
+        nearMiss(parameter.name, idle) ??
+        `Add ${type.kind === 'identifier' ? 'an enum argument' : declaration}.`,
+    });
+  }
+
+  const slots = new Map<string, Slot>();
+  for (const argument of field.args) {
+    attempt(report, placeOf(argument.astNode), name, () => {
+      const isSpread = argument.name === spread?.name;
+      if (isSpread) checkSpread(argument, spread);
+      const type = isSpread ? keyType : parameterFor(argument, parameters).type;
+      if (type) slots.set(argument.name, planSlot(argument, type));
+    });
+  }
+
+  const identifiers = [...parameters.values()].filter(({ type }) => type.kind === 'identifier');
+  return {
+    keyType,
+    choices: new Map(identifiers.map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]])),
+    bind(args) {
+      const params: Record<string, Bound> = {};
+      for (const slot of slots.values()) params[slot.name] = slot.bind(args[slot.name]);
+      return params;
+    },
+    sample: (text) =>
+      Object.fromEntries(
+        [...parameters.values()].map(({ name, type }) => {
+          const example = name === spread?.name ? undefined : slots.get(name)?.examples[0];
+          return [name, example ?? sampleOf(type, text)];
+        }),
+      ),
+  };
+}
+
+/** A name has one value on the wire, so it must have one type. */
+function readParameters(definition: SqlDefinition, report: Report): Map<string, Parameter> {
+  const parameters = new Map<string, Parameter>();
+  for (const parameter of parametersIn(definition.sql)) {
+    const { name, type, lineOffset } = parameter;
+    const first = parameters.get(name)?.type.text;
+    if (first === undefined) parameters.set(name, parameter);
+    else if (first.replace(/\s/g, '') !== type.text.replace(/\s/g, '')) {
+      report({
+        place: placeInSql(definition, lineOffset),
+        message: `${definition.name}: the parameter {${name}} is both ${first} and ${type.text}.`,
+        mend: `Write {${name}:${first}} each time, and convert it where you need another type.`,
+      });
+    }
+  }
+  return parameters;
+}
+
+function keyTypeOf({ argument, name }: Spread, parameters: ReadonlyMap<string, Parameter>): ClickHouseType {
+  const type = parameters.get(name)?.type;
+  if (type?.kind === 'array') return type.element;
+  const mend = `Filter with "column IN {${name}:Array(${type?.text ?? 'Type'})}".`;
+  if (type) throw new Mismatch(`${argument} names "${name}", which the SQL must take as an array.`, mend);
+  throw new Mismatch(
+    `${argument} names "${name}", but the SQL has no such parameter.`,
+    nearMiss(name, [...parameters.keys()]) ?? mend,
+  );
+}
+
+function checkSpread(argument: GraphQLArgument, spread: Spread): void {
+  const { name, type } = argument;
+  if (spread.argument === 'to') {
+    throw new Mismatch(`the argument "${name}" has the name of the "to" parameter.`, 'Rename or remove it.');
+  }
+  if (!isNonNullType(type) && !directiveOn(argument, 'claim')) {
+    throw new Mismatch(`batchBy names "${name}", which can be null.`, `Write ${type}! instead of ${type}.`);
+  }
+}
+
+function parameterFor({ name }: GraphQLArgument, parameters: ReadonlyMap<string, Parameter>): Parameter {
+  const parameter = parameters.get(name);
+  if (parameter) return parameter;
+  throw new Mismatch(
+    `the argument "${name}" is not used by the SQL.`,
+    nearMiss(name, [...parameters.keys()]) ?? `Use it as {${name}:Type}, or remove it.`,
+  );
+}
+
+function planSlot(argument: GraphQLArgument, target: ClickHouseType): Slot {
+  const { name, type, defaultValue } = argument;
+  const bindInput = planInput(argument, target);
+  checkNull(argument, type, target);
+  const bind = (value: unknown): Bound => {
+    const bound = bindInput(value);
+    if (Buffer.byteLength(bound) <= MAX_PARAMETER_BYTES) return bound;
+    throw new ClientError(
+      'BAD_USER_INPUT',
+      `Invalid "${name}": it is over ${MAX_PARAMETER_BYTES} bytes long.`,
+    );
+  };
+  const named = getNamedType(type);
+  const values = isEnumType(named) ? named.getValues().map((value) => value.name) : [];
+  try {
+    return { name, bind, examples: (defaultValue == null ? values : [defaultValue, ...values]).map(bind) };
+  } catch (error) {
+    if (!(error instanceof ClientError)) throw error;
+    throw new Mismatch(`the default of "${name}" would be refused.`, error.message);
+  }
+}

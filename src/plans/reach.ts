@@ -1,0 +1,48 @@
+import { createHash } from 'node:crypto';
+import {
+  type GraphQLArgument,
+  type GraphQLField,
+  type GraphQLInputField,
+  type GraphQLNamedType,
+  getNamedType,
+  isEnumType,
+  print,
+} from 'graphql';
+import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
+
+type Member = GraphQLField<unknown, unknown> | GraphQLInputField | GraphQLArgument;
+
+function membersOf(type: GraphQLNamedType): Member[] {
+  return 'getFields' in type ? Object.values(type.getFields()) : [];
+}
+
+/** Every type that a field's value or arguments can hold, through lookups too. */
+function typesReached({ field }: SqlDefinition): Set<GraphQLNamedType> {
+  const typesOf = (member: Member): GraphQLNamedType[] =>
+    [member, ...('args' in member ? member.args : [])].map(({ type }) => getNamedType(type));
+  const types = new Set(typesOf(field));
+  for (const type of types) for (const next of membersOf(type).flatMap(typesOf)) types.add(next);
+  return types;
+}
+
+export function lookupsReached(
+  definition: SqlDefinition,
+  lookups: readonly LookupDefinition[],
+): LookupDefinition[] {
+  const types = typesReached(definition);
+  return lookups.filter(({ parent }) => types.has(parent));
+}
+
+/** A hash of all that the schema says about a field's results. */
+export function fingerprintOf(definition: SqlDefinition, lookups: readonly LookupDefinition[]): string {
+  const types = [...typesReached(definition)];
+  const members = types.flatMap<{ astNode?: Parameters<typeof print>[0] | null }>((type) =>
+    isEnumType(type) ? type.getValues() : membersOf(type),
+  );
+  const parts = [
+    types.map(({ name }) => name),
+    [definition.field, ...members].map(({ astNode }) => astNode && print(astNode)),
+    [definition, ...lookupsReached(definition, lookups)].map(({ name, sql }) => [name, sql]),
+  ];
+  return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+}

@@ -1,0 +1,99 @@
+import type { Report } from '../catalog/problems.ts';
+import { type Database, QueryError, type Statement } from '../clickhouse/database.ts';
+import { Unfit } from '../clickhouse/values/mismatch.ts';
+import { typesWithin } from '../clickhouse/values/types.ts';
+import { wireTypeOf } from '../clickhouse/values/wire.ts';
+import { quoteString } from '../sql/quote.ts';
+import { splitSettings } from '../sql/statements.ts';
+import { describeColumns } from './describe-columns.ts';
+import type { QueryPlan, Row } from './plan.ts';
+import { type Layout, type Needs, planLayout } from './plan-layout.ts';
+
+/** What the last column of each row says about it. */
+const SOUND = 0;
+const OTHER_TYPES = 1;
+const NOT_UTF8 = 2;
+
+/** What does not bear on how a type is read: zones, enum names, layout and storage. */
+const INCIDENTAL = /'(?:[^'\\]|\\.)*'|[ \n()]|LowCardinality/g;
+
+/** ClickHouse's numbers for the errors that a CAST meets once its column has changed or gone. */
+const CAST_ERRORS = new Set([6, 38, 41, 42, 43, 47, 53, 70, 349]);
+
+/** A result that cannot be served unaltered. Its message names no data, so a client may see it. */
+export function unreadable(message: string, detail = message): QueryError {
+  return new QueryError('QUERY_FAILED', message, { fault: 'statement', detail });
+}
+
+/**
+ * Puts a query inside one that casts each column to its wire type, and adds a verdict on each row. The query
+ * that gives the rows also vouches for their types, so no ALTER can slip in between. `ignore(*)` keeps ClickHouse
+ * from dropping a column that no field reads, such as a `throwIf`.
+ */
+function wrap(sql: string, { selected }: Layout): string {
+  const casts = selected.map(({ reference, type }) => `CAST(${reference} AS ${wireTypeOf(type)})`);
+  const typeNames = selected.map(({ reference }) => `toTypeName(${reference})`);
+  const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(INCIDENTAL.source)}, '')`;
+  const planned = quoteString(selected.map(({ type }) => type.text.replace(INCIDENTAL, '')).join(';'));
+  const texts = selected
+    .filter(({ type }) => typesWithin(type).some(({ kind }) => kind === 'string' || kind === 'json'))
+    .map(({ reference }) => `isValidUTF8(toString(${reference})) = 0, ${NOT_UTF8}, `);
+  const verdict = `multiIf(${actual} != ${planned}, ${OTHER_TYPES}, ${texts.join('')}${SOUND}) + ignore(*)`;
+  // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
+  const { query, settings } = splitSettings(sql);
+  return `SELECT ${[...casts, verdict].join(', ')} FROM (${query}) ${settings}`;
+}
+
+async function fetchRows(
+  database: Database,
+  statement: Statement,
+  layout: Layout,
+): Promise<Row[] | QueryError> {
+  const rows = await database.rows({ ...statement, sql: wrap(statement.sql, layout) }).catch((error) => {
+    if (error instanceof QueryError && CAST_ERRORS.has(error.errorNumber ?? 0)) return error;
+    throw error;
+  });
+  if (rows instanceof QueryError) return rows;
+  if (rows[0]?.at(-1) === OTHER_TYPES) return unreadable('The types of the result have changed.');
+  if (rows.some((row) => row.at(-1) === NOT_UTF8)) {
+    const message = 'The result holds a string that is not UTF-8.';
+    throw unreadable(message, `${message} Read it through toValidUTF8() or hex().`);
+  }
+  try {
+    return rows.map(layout.decode);
+  } catch (error) {
+    if (!(error instanceof Unfit)) throw error;
+    throw unreadable(`The result does not fit its type: ${error.message}.`);
+  }
+}
+
+/**
+ * Reads rows exactly, with no settings. When the columns turn out to be other than they were, it describes them
+ * again and retries once. `choiceOf` tells apart the parameters that select other columns or tables.
+ */
+export function createReader(
+  needs: Needs,
+  first: Layout,
+  choiceOf: (statement: Statement) => string,
+): QueryPlan['read'] {
+  const layouts = new Map<string, Layout>();
+  const refuse: Report = ({ message, mend }) => {
+    throw unreadable('The result no longer fits its type.', `${message} ${mend ?? ''}`);
+  };
+  return async (database, statement) => {
+    const choice = choiceOf(statement);
+    const known = layouts.get(choice) ?? first;
+    const outcome = await fetchRows(database, statement, known);
+    if (Array.isArray(outcome)) return outcome;
+    const layout = planLayout(needs, await describeColumns(database, statement), refuse);
+    if (JSON.stringify(spell(layout)) === JSON.stringify(spell(known))) throw outcome;
+    layouts.set(choice, layout);
+    const retried = await fetchRows(database, statement, layout);
+    if (Array.isArray(retried)) return retried;
+    throw retried;
+  };
+}
+
+function spell({ selected }: Layout): string[] {
+  return selected.map(({ reference, type }) => `${reference} ${type.text}`);
+}

@@ -1,0 +1,101 @@
+import type { Database } from '../clickhouse/database.ts';
+import { isFault } from '../clickhouse/failures.ts';
+import { Mismatch } from '../clickhouse/values/mismatch.ts';
+import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
+import { OperatorError } from '../errors.ts';
+import { findPhrase, nameOf, spells, tokenize } from '../sql/tokens.ts';
+import {
+  aliasExpressions,
+  camelCase,
+  capitalise,
+  fieldNameOf,
+  isGraphQLName,
+  namer,
+  renameColumns,
+} from './name-columns.ts';
+import { type Parameter, parametersIn } from './parameters.ts';
+import { checkReadable } from './plan-output.ts';
+import { describeWithSamples, sampleOf } from './samples.ts';
+import { naturalTypeOf } from './scalars.ts';
+import { selectOf } from './select-of.ts';
+import { gistOf } from './sql-problem.ts';
+
+/** A view and its row type for one SELECT, as SDL that passes `check`. It is named after its table by default. */
+export async function scaffold(database: Database, written: string, name?: string): Promise<string> {
+  try {
+    const sql = selectOf(written).trim();
+    return await printView(database, sql, name ?? (camelCase(tableOf(sql) ?? '') || 'view'));
+  } catch (error) {
+    if (isFault(error, 'statement', 'view'))
+      throw new OperatorError(`ClickHouse refuses the SQL: ${gistOf(error)}`);
+    if (error instanceof Mismatch) throw new OperatorError(`Cannot scaffold: ${error.message} ${error.mend}`);
+    throw error;
+  }
+}
+
+function tableOf(sql: string): string | undefined {
+  const tokens = tokenize(sql);
+  const [from] = findPhrase(tokens, 'FROM', 0);
+  return from === undefined ? undefined : nameOf(tokens[from + (spells(tokens, from + 2, '.') ? 3 : 1)]);
+}
+
+async function printView(database: Database, selected: string, name: string): Promise<string> {
+  if (!isGraphQLName(name)) throw new Mismatch(`"${name}" is no GraphQL name.`, 'Use letters, digits and _.');
+  const parameters = [...new Map(parametersIn(selected).map((one) => [one.name, one])).values()];
+  const args = parameters.map(printArgument).join(', ');
+  const describe = async (sql: string): Promise<Map<string, string>> => {
+    const { columns } = await describeWithSamples(database, sql, (text) =>
+      Object.fromEntries(parameters.map(({ name, type }) => [name, sampleOf(type, text)])),
+    );
+    return new Map(columns.map(({ name, type }) => [name, type]));
+  };
+
+  // The user's own text goes first, so that an error quotes what they wrote.
+  await describe(selected);
+  const aliased = aliasExpressions(selected);
+  const sql = renameColumns(aliased, [...(await describe(aliased)).keys()]);
+  const columns = [...(await describe(sql))].map(([name, type]) => ({ name, type: parseType(type) }));
+  for (const { type } of columns) checkReadable(type);
+
+  const { rowType, types } = printTypes(`${capitalise(name)}Row`, columns);
+  const block = sql.replaceAll('"""', '\\"""').replace(/^/gm, '    ');
+  const field = `${name}${args && `(${args})`}: [${rowType}!]! @live(sql: """\n${block}\n  """)`;
+  return [...types, `type Subscription {\n  ${field}\n}`].join('\n\n');
+}
+
+function printArgument({ name, type }: Parameter): string {
+  if (type.kind === 'identifier') {
+    throw new Mismatch(
+      `{${name}:Identifier} has no values yet.`,
+      'Put one name there now, and the enum later.',
+    );
+  }
+  return `${name}: ${naturalTypeOf(type)}${type.nullable ? '' : '!'}`;
+}
+
+/** The row's type, then one for each named tuple within it. */
+function printTypes(wish: string, columns: readonly Element[]): { rowType: string; types: string[] } {
+  const types: string[] = [];
+  const fresh = namer();
+
+  function objectType(wish: string, elements: readonly Element[]): string | undefined {
+    const names = elements.map(({ name }) => name ?? '');
+    const fields = names.flatMap((name) => fieldNameOf(name, names) ?? []);
+    if (fields.length === 0 || fields.length < elements.length) return undefined;
+    const name = fresh(wish);
+    const lines = fields.map(
+      (field, at) => `  ${field}: ${fieldType(name + capitalise(field), (elements[at] as Element).type)}`,
+    );
+    types.unshift(`type ${name} {\n${lines.join('\n')}\n}`);
+    return name;
+  }
+
+  function fieldType(wish: string, type: ClickHouseType): string {
+    if (type.kind === 'array') return `[${fieldType(wish, type.element)}]!`;
+    const named = (type.kind === 'tuple' && objectType(wish, type.elements)) || naturalTypeOf(type);
+    // NaN and infinity are served as null.
+    return type.nullable || type.kind === 'float' ? named : `${named}!`;
+  }
+
+  return { rowType: objectType(wish, columns) as string, types };
+}
