@@ -14,8 +14,8 @@ export interface Statement {
   readonly params?: Params;
   /** Only for a user who may change settings: see `Database.canSet`. */
   readonly settings?: Readonly<Record<string, string | number>>;
-  /** Temporary tables that the statement may read, in Native format. */
-  readonly externalTables?: readonly { name: string; structure: string; data: Buffer }[];
+  /** Temporary tables that the statement may read: Native bytes, or text in Values format. */
+  readonly externalTables?: readonly { name: string; structure: string; data: Buffer | string }[];
   /** The answer is abandoned with `RESULT_TOO_LARGE` beyond this size. Default: `maxResultBytes`. */
   readonly maxBytes?: number;
 }

@@ -27,7 +27,7 @@ export interface Member {
 export interface Refresh {
   readonly params: Params;
   readonly members: readonly Member[];
-  /** Some member already has a result. */
+  /** The group has had a result before. */
   readonly established: boolean;
   /**
    * The results must come from queries that started after every change seen so far,

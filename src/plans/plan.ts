@@ -1,4 +1,9 @@
-import type { LookupDefinition, SqlDefinition, ViewDefinition } from '../catalog/definitions.ts';
+import type {
+  FeedDefinition,
+  LookupDefinition,
+  SqlDefinition,
+  ViewDefinition,
+} from '../catalog/definitions.ts';
 import type { Sources } from '../changes/sources.ts';
 import type { Bound, Database, Params, Statement } from '../clickhouse/database.ts';
 
@@ -23,6 +28,8 @@ export interface QueryPlan<Definition extends SqlDefinition = SqlDefinition> {
   /** The columns behind `Row.keys`: the `batchBy` column, a lookup's `to`, or a feed's cursor. */
   readonly keyColumns: readonly string[];
   readonly sources: Sources;
+  /** Changes whenever anything that shapes the results does: SQL, directive arguments, types, lookups. */
+  readonly fingerprint: string;
   /**
    * Checks the arguments, with claims filled in, and gives the parameters in a fixed order.
    * A `batchBy` argument is bound as one element of its array; a lookup's `to` is left out.
@@ -35,6 +42,8 @@ export interface QueryPlan<Definition extends SqlDefinition = SqlDefinition> {
   shape(rows: readonly Row[]): unknown;
 }
 
+export type FeedPlan = QueryPlan<FeedDefinition>;
+
 export interface LookupPlan extends QueryPlan<LookupDefinition> {
   /** A parent's `from` value as an element of the `to` array, or undefined if no row can match it. */
   bindKey(value: unknown): Bound | undefined;
@@ -46,6 +55,4 @@ export interface ViewPlan extends QueryPlan<ViewDefinition> {
   readonly everyMs: number;
   /** The same rows in another order are a new result, because the SQL sorts by something that they do not show. */
   readonly orderMatters: boolean;
-  /** Changes whenever anything that shapes the results does: SQL, directive arguments, types, lookups. */
-  readonly fingerprint: string;
 }

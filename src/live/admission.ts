@@ -1,0 +1,36 @@
+import type { Caller } from '../access/caller.ts';
+import { ClientError } from '../errors.ts';
+import type { Settings } from '../settings.ts';
+import { LINGER_MS } from './linger.ts';
+
+/** Lets a client start an instance, or refuses. The function that it gives ends the instance's count. */
+export type Admit = (caller: Caller) => Promise<() => void>;
+
+export function createAdmission(
+  { maxInstances, maxClientInstances, rateLimit }: Settings,
+  limiter: { consume(clientId: string): Promise<void> },
+): Admit {
+  const standing = new Map<string, number>();
+  let total = 0;
+
+  return async ({ id }) => {
+    await limiter.consume(id);
+    const own = standing.get(id) ?? 0;
+    if (rateLimit && own >= maxClientInstances) {
+      const message = `One client may start at most ${maxClientInstances} instances. End some of yours.`;
+      throw new ClientError('RATE_LIMITED', message, { retryAfterMs: LINGER_MS });
+    }
+    if (total >= maxInstances) {
+      const message = `The gateway is at its limit of ${maxInstances} instances.`;
+      throw new ClientError('UNAVAILABLE', message, { retryAfterMs: LINGER_MS });
+    }
+    total++;
+    standing.set(id, own + 1);
+    return () => {
+      total--;
+      const left = (standing.get(id) ?? 1) - 1;
+      if (left > 0) standing.set(id, left);
+      else standing.delete(id);
+    };
+  };
+}

@@ -1,0 +1,226 @@
+import type { Params } from '../clickhouse/database.ts';
+import { ClientError, toClientError } from '../errors.ts';
+import type { Loaded, Loader } from '../loaders/loader.ts';
+import type { ViewPlan } from '../plans/plan.ts';
+import { LONGEST_TIMER_MS } from '../units.ts';
+import type { Instance, Moment } from './instance.ts';
+import {
+  isDue,
+  nextBoundaryMs,
+  nextStartMs,
+  QUIET,
+  retryDelayMs,
+  type Schedule,
+  type ScheduleEvent,
+  step,
+} from './schedule.ts';
+
+/** An outage is retried often, as the guard's breaker makes that cheap. A failing query is not cheap. */
+const LONGEST_OUTAGE_RETRY_MS = 3000;
+const LONGEST_RETRY_MS = 30_000;
+
+export function heldError(): ClientError {
+  const message = 'The view is on hold while its data is reloaded.';
+  return new ClientError('UNAVAILABLE', message, { retryAfterMs: LONGEST_OUTAGE_RETRY_MS });
+}
+
+/** What a group needs of its view. */
+export interface GroupHost {
+  readonly plan: ViewPlan;
+  readonly load: Loader;
+  readonly isHeld: boolean;
+  /** A refresh that has not come back after this long leaves its results stale. */
+  readonly patienceMs: number;
+  now(): Moment;
+  /** Asks for `outdate` to be called at the next change. */
+  awaitChange(group: Group): void;
+  /** `changedAtMs` is when the earliest change that the refresh takes in was heard of, if there was one. */
+  refreshed(
+    instances: readonly Instance[],
+    failure: ClientError | undefined,
+    changedAtMs: number | undefined,
+  ): void;
+}
+
+interface Running {
+  readonly instances: readonly Instance[];
+  readonly abort: AbortController;
+  readonly changedAtMs: number | undefined;
+  overdue: boolean;
+}
+
+/** The instances of a view that refresh together: all that differ only in `batchBy` value or lookups. */
+export class Group {
+  /** By member key. Lingering ones are kept, but not refreshed. */
+  readonly instances = new Map<string, Instance>();
+  #schedule: Schedule = QUIET;
+  #running: Running | undefined;
+  /** How many instances have subscribers. */
+  #watched = 0;
+  /** Some refresh has succeeded, so these arguments are known to be affordable. */
+  #established = false;
+  #lastBusyMs = 0;
+  #changedAtMs: number | undefined;
+  #armedForMs = Number.POSITIVE_INFINITY;
+  #disarm: (() => void) | undefined;
+
+  constructor(
+    private readonly host: GroupHost,
+    private readonly params: Params,
+  ) {}
+
+  /** No refresh is about to give an answer, so there is no point in waiting for one. */
+  get isStuck(): boolean {
+    return this.host.isHeld || this.#running?.overdue === true;
+  }
+
+  /** The instance has got its first subscriber. */
+  watch(instance: Instance): void {
+    this.#watched++;
+    const { epoch, atMs } = this.host.now();
+    this.host.awaitChange(this);
+    if (instance.epoch < 0) this.#apply({ type: 'joined' });
+    else this.#apply({ type: 'due', atMs: instance.epoch < epoch ? atMs : instance.expiresAtMs });
+  }
+
+  /** An instance has lost its last subscriber. */
+  unwatch(): void {
+    if (--this.#watched > 0) return;
+    this.#running?.abort.abort();
+    this.#arm();
+  }
+
+  outdate(): void {
+    if (this.#watched > 0) this.#changedAtMs ??= performance.now();
+    this.#apply({ type: 'due', atMs: 0 });
+  }
+
+  /** Marks every result as stale, and lets nobody wait for a fresh one. */
+  distrust(error?: ClientError): void {
+    for (const instance of this.instances.values()) {
+      instance.distrust(error);
+      instance.expiresAtMs = 0;
+      instance.wake(true);
+    }
+  }
+
+  /** Drops the running refresh, which may read a half-filled table, and starts no other. */
+  hold(): void {
+    this.#running?.abort.abort();
+    this.distrust(heldError());
+    this.#arm();
+  }
+
+  #apply(event: ScheduleEvent): void {
+    this.#schedule = step(this.#schedule, event, Date.now());
+    this.#arm();
+  }
+
+  #arm(): void {
+    const active = this.#watched > 0 && !this.host.isHeld;
+    const startMs = active ? nextStartMs(this.#schedule) : Number.POSITIVE_INFINITY;
+    if (startMs === this.#armedForMs) return;
+    this.#disarm?.();
+    this.#armedForMs = startMs;
+    if (startMs === Number.POSITIVE_INFINITY) return;
+    const fire = (): void => {
+      this.#armedForMs = Number.NaN;
+      if (Date.now() >= startMs) void this.#refresh();
+      else this.#arm();
+    };
+    // Even "at once" waits for this turn's other arrivals and changes, so that they share the query.
+    const delayMs = Math.min(startMs - Date.now(), LONGEST_TIMER_MS);
+    this.#disarm =
+      delayMs > 0
+        ? clearTimeout.bind(null, setTimeout(fire, delayMs))
+        : clearImmediate.bind(null, setImmediate(fire));
+  }
+
+  async #refresh(): Promise<void> {
+    const moment = this.host.now();
+    const due = isDue(this.#schedule, moment.atMs);
+    const instances = [...this.instances.values()].filter(
+      (instance) => instance.seats.size > 0 && (due ? !instance.covers(moment) : instance.epoch < 0),
+    );
+    this.#apply({
+      type: 'started',
+      throttleMs: instances.length > 0 ? this.host.plan.definition.throttleMs : 0,
+    });
+    this.host.awaitChange(this);
+    const changedAtMs = due ? this.#changedAtMs : undefined;
+    if (due) this.#changedAtMs = undefined;
+    const running: Running = { instances, abort: new AbortController(), changedAtMs, overdue: false };
+    const restMs = instances.length > 0 ? await this.#run(running, moment) : 0;
+
+    let dueMs = Number.POSITIVE_INFINITY;
+    const { epoch } = this.host.now();
+    for (const instance of this.instances.values()) {
+      if (instance.seats.size === 0) continue;
+      if (instance.epoch < 0) this.#apply({ type: 'joined' });
+      else dueMs = Math.min(dueMs, instance.epoch < epoch ? 0 : instance.expiresAtMs);
+    }
+    this.#apply({ type: 'due', atMs: dueMs });
+    this.#apply({ type: 'finished', restMs });
+  }
+
+  /** Loads the instances and hands them their outcomes. Gives the time to rest for. */
+  async #run(running: Running, moment: Moment): Promise<number> {
+    this.#running = running;
+    const patience = setTimeout(
+      () => {
+        running.overdue = true;
+        this.distrust();
+      },
+      Math.max(this.host.patienceMs, 2 * this.#lastBusyMs),
+    );
+    const loaded = await this.#load(running, moment);
+    clearTimeout(patience);
+    this.#running = undefined;
+    if (running.abort.signal.aborted) return 0;
+
+    this.#settle(running, loaded, moment);
+    // One stall, such as a frozen server, does not make a view slow.
+    const restMs = running.overdue && this.#lastBusyMs > 0 ? this.#lastBusyMs : loaded.busyMs;
+    this.#lastBusyMs = loaded.busyMs || this.#lastBusyMs;
+    return restMs;
+  }
+
+  async #load({ instances, abort }: Running, { atMs }: Moment): Promise<Loaded> {
+    try {
+      return await this.host.load({
+        params: this.params,
+        members: instances.map(({ member }) => member),
+        established: this.#established,
+        notBeforeMs: nextBoundaryMs(atMs, this.host.plan.everyMs) - this.host.plan.everyMs,
+        signal: abort.signal,
+      });
+    } catch (cause) {
+      const error = toClientError(cause);
+      const busyMs = error.code === 'UNAVAILABLE' ? 0 : Date.now() - atMs;
+      return { outcomes: instances.map(() => error), asOfMs: atMs, busyMs, fromBackup: false };
+    }
+  }
+
+  #settle({ instances, changedAtMs }: Running, loaded: Loaded, { epoch, atMs }: Moment): void {
+    const asOf = new Date(loaded.asOfMs).toISOString();
+    const boundaryMs = nextBoundaryMs(atMs, this.host.plan.everyMs);
+    const chance = Math.random();
+    let failure: ClientError | undefined;
+    loaded.outcomes.forEach((outcome, position) => {
+      const instance = instances[position] as Instance;
+      const error = instance.accept(outcome, asOf, loaded.fromBackup);
+      failure ??= error;
+      this.#established ||= !error;
+      instance.epoch = epoch;
+      if (error || loaded.fromBackup) {
+        const longestMs = error && error.code !== 'UNAVAILABLE' ? LONGEST_RETRY_MS : LONGEST_OUTAGE_RETRY_MS;
+        instance.expiresAtMs = Date.now() + retryDelayMs(++instance.failures, longestMs, chance);
+      } else {
+        instance.failures = 0;
+        instance.expiresAtMs = boundaryMs;
+      }
+      instance.wake(false);
+    });
+    this.host.refreshed(instances, failure, changedAtMs);
+  }
+}
