@@ -14,6 +14,7 @@ import { validateSDL } from 'graphql/validation/validate.js';
 import { directiveOn, isOurDirective, PRELUDE } from './directives.ts';
 import { FEDERATION_DIRECTIVES, hasLink } from './federation.ts';
 import { nearMiss, placeOf, problemOf, type Report } from './problems.ts';
+import { withScalars } from './scalars.ts';
 
 const ROOT_TYPES = ['Query', 'Mutation', 'Subscription'];
 
@@ -82,5 +83,5 @@ export function buildDeclaredSchema(document: DocumentNode, report: Report): Gra
     report(problem);
   };
   for (const error of validateSDL(checkDirectives(document, reject))) reject(problemOf(error));
-  return valid ? buildASTSchema(document, { assumeValidSDL: true }) : undefined;
+  return valid ? withScalars(buildASTSchema(document, { assumeValidSDL: true })) : undefined;
 }

@@ -74,6 +74,8 @@ function feedTypesOf(feed: FeedDefinition): string {
     type ${typeNameOf(feed, 'Update')} {
       "Pass this as \`after\` to resume."
       cursor: String!
+      "True while new rows may be missing, because ClickHouse fails or the table is on hold."
+      stale: Boolean!
       "The new rows."
       data: ${feed.field.type}
     }`;

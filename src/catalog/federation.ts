@@ -1,21 +1,29 @@
 import { concatAST, type DocumentNode, parse, visit } from 'graphql';
 
-/** The federation directives that need no import, each with the minor version of Federation 2 to link for it. */
-const MINOR_VERSIONS: ReadonlyMap<string, number> = new Map([
-  ...['key', 'requires', 'provides', 'external', 'shareable', 'extends', 'tag', 'inaccessible'].map(
-    (name) => [name, 3] as const,
-  ),
-  ['interfaceObject', 3],
-  ['composeDirective', 3],
-  ['authenticated', 5],
-  ['requiresScopes', 5],
-  ['policy', 6],
-  ['override', 7],
-  ['cost', 9],
-  ['listSize', 9],
-]);
+/** Federation 2.4 brought subscriptions. */
+const LEAST_MINOR_VERSION = 4;
 
-export const FEDERATION_DIRECTIVES: readonly string[] = ['link', ...MINOR_VERSIONS.keys()];
+/** The federation directives that need no import, each with the minor version that has it in full. */
+const MINOR_VERSIONS: Readonly<Record<string, number>> = {
+  key: 0,
+  requires: 0,
+  provides: 0,
+  external: 0,
+  shareable: 0,
+  extends: 0,
+  tag: 0,
+  inaccessible: 0,
+  composeDirective: 1,
+  interfaceObject: 3,
+  authenticated: 5,
+  requiresScopes: 5,
+  policy: 6,
+  override: 7,
+  cost: 9,
+  listSize: 9,
+};
+
+export const FEDERATION_DIRECTIVES: readonly string[] = ['link', ...Object.keys(MINOR_VERSIONS)];
 
 function directivesUsed(document: DocumentNode): Set<string> {
   const names = new Set<string>();
@@ -32,8 +40,8 @@ export function hasLink(document: DocumentNode): boolean {
 export function linkFederation(document: DocumentNode): DocumentNode {
   if (hasLink(document)) return document;
   const used = directivesUsed(document);
-  const imported = [...MINOR_VERSIONS].filter(([name]) => used.has(name));
-  const minor = Math.max(3, ...imported.map(([, version]) => version));
+  const imported = Object.entries(MINOR_VERSIONS).filter(([name]) => used.has(name));
+  const minor = Math.max(LEAST_MINOR_VERSION, ...imported.map(([, version]) => version));
   const names = JSON.stringify(imported.map(([name]) => `@${name}`));
   const link = `extend schema @link(url: "https://specs.apollo.dev/federation/v2.${minor}", import: ${names})`;
   return concatAST([parse(link, { noLocation: true }), document]);

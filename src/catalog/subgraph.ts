@@ -3,13 +3,16 @@ import type { IResolvers } from '@graphql-tools/utils';
 import { type DocumentNode, GraphQLError, type GraphQLSchema } from 'graphql';
 import { linkFederation } from './federation.ts';
 import { problemOf, SchemaError } from './problems.ts';
+import { withScalars } from './scalars.ts';
 
 type SubgraphModule = Exclude<Parameters<typeof buildSubgraphSchema>[0], DocumentNode | unknown[]>;
 
 /** Builds the schema that is served: the published one, with `_service` and `_entities`. */
 export function buildSubgraph(published: DocumentNode, resolvers: IResolvers = {}): GraphQLSchema {
   try {
-    return buildSubgraphSchema({ typeDefs: linkFederation(published), resolvers } as SubgraphModule);
+    return withScalars(
+      buildSubgraphSchema({ typeDefs: linkFederation(published), resolvers } as SubgraphModule),
+    );
   } catch (error) {
     if (!(error instanceof GraphQLError)) throw error;
     const { causes = [error] } = error as { causes?: GraphQLError[] };

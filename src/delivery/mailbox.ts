@@ -2,7 +2,8 @@ import type { ClientError } from '../errors.ts';
 
 /** What `extensions.live` says about a result. */
 export interface Liveness {
-  readonly version: number;
+  /** A feed has none. */
+  readonly version?: number;
   readonly stale: boolean;
   readonly asOf: string;
 }
@@ -79,7 +80,9 @@ export class Mailbox implements AsyncIterableIterator<Update> {
         this.onWake = resolve;
       });
     }
-    if (this.failure) throw this.failure;
+    const { failure } = this;
+    this.failure = undefined;
+    if (failure) throw failure;
     return DONE;
   }
 

@@ -1,0 +1,48 @@
+import { addResolversToSchema } from '@graphql-tools/schema';
+import { GraphQLError, type GraphQLScalarTypeConfig, type GraphQLSchema, Kind, print } from 'graphql';
+
+type Coercion = Pick<GraphQLScalarTypeConfig<unknown, unknown>, 'serialize' | 'parseValue' | 'parseLiteral'>;
+
+/** A double holds any decimal number of this many digits exactly. */
+const EXACT_DIGITS = 15;
+
+/** A number that came as JSON has been through a double. This tells whether it is surely what was sent. */
+export function isExactNumber(value: number): boolean {
+  if (Number.isInteger(value)) return Number.isSafeInteger(value);
+  return Number(value.toPrecision(EXACT_DIGITS)) === value;
+}
+
+/** A scalar that travels as text both ways. Whether the text fits is judged against the column's type. */
+function textScalar(name: string, { takesNumbers }: { takesNumbers: boolean }): Coercion {
+  return {
+    serialize: (value) => (typeof value === 'bigint' ? String(value) : value),
+    parseValue(value): string {
+      if (typeof value === 'string') return value;
+      if (!takesNumbers || typeof value !== 'number') throw new GraphQLError(`${name} takes a string.`);
+      if (isExactNumber(value)) return String(value);
+      throw new GraphQLError(`This ${name} has too many digits for a JSON number. Send it as a string.`);
+    },
+    parseLiteral(node): string {
+      if (node.kind === Kind.STRING) return node.value;
+      if (takesNumbers && (node.kind === Kind.INT || node.kind === Kind.FLOAT)) return node.value;
+      throw new GraphQLError(`${name} takes a string, not ${print(node)}.`, { nodes: node });
+    },
+  };
+}
+
+const SCALARS = {
+  BigInt: textScalar('BigInt', { takesNumbers: true }),
+  Decimal: textScalar('Decimal', { takesNumbers: true }),
+  DateTime: textScalar('DateTime', { takesNumbers: false }),
+  Date: textScalar('Date', { takesNumbers: false }),
+};
+
+/** Gives our scalars their behaviour, in place. */
+export function withScalars(schema: GraphQLSchema): GraphQLSchema {
+  return addResolversToSchema({
+    schema,
+    resolvers: SCALARS,
+    updateResolversInPlace: true,
+    resolverValidationOptions: { requireResolversToMatchSchema: 'ignore' },
+  });
+}

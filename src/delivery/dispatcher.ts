@@ -1,0 +1,36 @@
+/** The longest that a fan-out keeps the event loop from sockets, timers and health checks. */
+const SLICE_MS = 8;
+
+/** Runs the writes of all fan-outs in order of arrival, in slices of time. */
+export class Dispatcher {
+  #queue: (() => void)[] = [];
+  #batch: (() => void)[] = [];
+  #position = 0;
+  #scheduled = false;
+
+  enqueue(task: () => void): void {
+    this.#queue.push(task);
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    setImmediate(this.#runSlice);
+  }
+
+  readonly #runSlice = (): void => {
+    const endMs = performance.now() + SLICE_MS;
+    do {
+      if (this.#position === this.#batch.length) {
+        this.#batch = this.#queue;
+        this.#queue = [];
+        this.#position = 0;
+      }
+      const task = this.#batch[this.#position];
+      if (!task) {
+        this.#scheduled = false;
+        return;
+      }
+      this.#position++;
+      task();
+    } while (performance.now() < endMs);
+    setImmediate(this.#runSlice);
+  };
+}

@@ -1,0 +1,49 @@
+import type { ExecutionResult } from 'graphql';
+import type { Liveness, Update } from './mailbox.ts';
+import { Message } from './message.ts';
+import type { Selection } from './selections.ts';
+
+/** Clients choose the selections, so what is remembered for them needs a bound. */
+const REMEMBERED_CHARACTERS = 64 * 2 ** 20;
+
+function liveJson({ version, stale, asOf }: Liveness): string {
+  const numbered = version === undefined ? '' : `"version":${version},`;
+  return `,"extensions":{"live":{${numbered}"stale":${stale},"asOf":"${asOf}"}}`;
+}
+
+/** Makes each update's message once per selection. */
+export class Encoder {
+  #messages = new WeakMap<Selection, WeakMap<Update, Message>>();
+  #characters = 0;
+
+  /** `execute` runs graphql-js, for the rare result with errors, whose wording and placing are its business. */
+  encode(selection: Selection, update: Update, execute: (update: Update) => ExecutionResult): Message {
+    return this.project(selection, update) ?? this.#remember(selection, update, Message.of(execute(update)));
+  }
+
+  /** The message, if it is known or can be made without errors. */
+  project(selection: Selection, update: Update): Message | undefined {
+    const known = this.#messages.get(selection)?.get(update);
+    if (known || update.error) return known;
+    const { role, name, project } = selection;
+    let json: string;
+    try {
+      json = project(role.kind === 'query' ? update.data : update[role.part]);
+    } catch {
+      return undefined;
+    }
+    const message = new Message(`{"data":{"${name}":${json}}${update.live ? liveJson(update.live) : ''}}`);
+    return this.#remember(selection, update, message);
+  }
+
+  #remember(selection: Selection, update: Update, message: Message): Message {
+    this.#characters += message.json.length;
+    if (this.#characters > REMEMBERED_CHARACTERS) {
+      this.#messages = new WeakMap();
+      this.#characters = message.json.length;
+    }
+    const messages = this.#messages.get(selection) ?? new WeakMap();
+    this.#messages.set(selection, messages.set(update, message));
+    return message;
+  }
+}
