@@ -1,0 +1,19 @@
+import type { Caller } from '../access/caller.ts';
+import type { Feed } from '../feeds/feed.ts';
+import type { OpenSession } from '../guard/session.ts';
+import type { Inserter } from '../inserts/inserter.ts';
+import type { LiveView } from '../live/live-view.ts';
+import type { Plans } from '../plans/plan-catalog.ts';
+import type { Services } from '../services.ts';
+
+/** What the resolvers of one schema stand on. */
+export interface Backend {
+  readonly services: Services;
+  readonly plans: Plans;
+  readonly views: ReadonlyMap<string, LiveView>;
+  readonly feeds: ReadonlyMap<string, Feed>;
+  readonly inserter: Inserter;
+  readonly open: OpenSession;
+  /** Counts an operation against the caller's rate limit. */
+  charge(caller: Caller): Promise<void>;
+}

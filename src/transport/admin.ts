@@ -1,0 +1,77 @@
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { z } from 'zod';
+import { tokenIn } from '../access/tokens.ts';
+import { ClientError, messageOf, OperatorError } from '../errors.ts';
+import { DURATION_HINT, parseDurationMs } from '../units.ts';
+import { respondError, respondJson } from './respond.ts';
+
+const MAX_BODY_BYTES = 4096;
+
+/** What an operator can do to a running gateway. */
+export interface Controls {
+  announce(table: string): Promise<void>;
+  /** These two give whether any view reads the table. */
+  hold(table: string, forMs: number): Promise<boolean>;
+  release(table: string): Promise<boolean>;
+  status(): object;
+}
+
+const orderSchema = z.object({ table: z.string().min(1), for: z.string().default('10m') });
+
+function digest(text: string): Buffer {
+  return createHash('sha256').update(text).digest();
+}
+
+async function readOrder(request: IncomingMessage): Promise<{ table: string; forMs: number }> {
+  // Node reads no more than the stated length.
+  if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES)) {
+    throw new OperatorError(`Send a Content-Length of at most ${MAX_BODY_BYTES} bytes.`);
+  }
+  const { data } = orderSchema.safeParse(await json(request).catch(() => undefined));
+  if (!data) throw new OperatorError('Send JSON such as {"table":"orders"}.');
+  const forMs = parseDurationMs(data.for);
+  if (!forMs) throw new OperatorError(`"for" takes ${DURATION_HINT}.`);
+  return { table: data.table, forMs };
+}
+
+export type AdminRoute = (
+  request: IncomingMessage,
+  response: ServerResponse,
+  controls: Controls,
+) => Promise<void>;
+
+/** The routes under `/admin`, by method and path. */
+export function createAdminRoutes(adminToken: string): Map<string, AdminRoute> {
+  const expected = digest(adminToken);
+  const route =
+    (act: (request: IncomingMessage, controls: Controls) => Promise<object>): AdminRoute =>
+    async (request, response, controls) => {
+      if (!timingSafeEqual(digest(tokenIn(request.headers.authorization) ?? ''), expected)) {
+        const message = 'Send the admin token as "Authorization: Bearer …".';
+        return respondError(response, 401, new ClientError('UNAUTHENTICATED', message));
+      }
+      try {
+        respondJson(response, 200, await act(request, controls));
+      } catch (error) {
+        const isBad = error instanceof OperatorError;
+        respondError(
+          response,
+          isBad ? 400 : 503,
+          new ClientError(isBad ? 'BAD_USER_INPUT' : 'UNAVAILABLE', messageOf(error)),
+        );
+      }
+    };
+  const order = (name: 'announce' | 'hold' | 'release'): AdminRoute =>
+    route(async (request, controls) => {
+      const { table, forMs } = await readOrder(request);
+      return { table, followed: await controls[name](table, forMs) };
+    });
+  return new Map([
+    ['POST /admin/notify', order('announce')],
+    ['POST /admin/hold', order('hold')],
+    ['POST /admin/release', order('release')],
+    ['GET /admin/status', route(async (_, controls) => controls.status())],
+  ]);
+}

@@ -1,0 +1,96 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { type AddressInfo, isIPv6 } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { hasTokenKey } from '../access/tokens.ts';
+import { messageOf, OperatorError } from '../errors.ts';
+import type { Settings } from '../settings.ts';
+import { isLoopback } from './origins.ts';
+import { respondJson } from './respond.ts';
+import { GRAPHQL_PATH, type Router, refuseUpgrade } from './router.ts';
+
+/** Longer than a load balancer's usual minute, so that it is never the one surprised by a closed socket. */
+const KEEP_ALIVE_MS = 65_000;
+/** Room for a whole audience that reconnects at once. The kernel may allow less. */
+const BACKLOG = 8192;
+
+export interface Listener {
+  readonly url: string;
+  /** Stops taking requests, and waits for those under way. */
+  close(): Promise<void>;
+}
+
+/** Puts a handler before an event's listeners, which then get only what it leaves. Gives the way to undo that. */
+function intercept<Args extends unknown[]>(
+  server: Server,
+  event: 'request' | 'upgrade',
+  handle: (...args: Args) => boolean,
+  otherwise: (...args: Args) => void,
+): () => void {
+  const theirs = server.listeners(event) as ((...args: Args) => void)[];
+  const ours = (...args: Args): void => {
+    if (handle(...args)) return;
+    for (const listener of theirs) listener.apply(server, args);
+    if (theirs.length === 0 && server.listenerCount(event) === 1) otherwise(...args);
+  };
+  type AnyListener = (...args: unknown[]) => void;
+  server.removeAllListeners(event).on(event, ours as AnyListener);
+  return () => {
+    server.off(event, ours as AnyListener);
+    for (const listener of theirs.toReversed()) server.prependListener(event, listener as AnyListener);
+  };
+}
+
+/** Serves the gateway's routes on a server, whose own handlers keep every other path. */
+export function attach(server: Server, router: Router): Listener {
+  const undo = [
+    intercept(server, 'request', router.request, (_: IncomingMessage, response: ServerResponse) =>
+      respondJson(response, 404, {
+        errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }],
+      }),
+    ),
+    intercept(server, 'upgrade', router.upgrade, (_: IncomingMessage, stream: Duplex, _head: Buffer) =>
+      refuseUpgrade(stream, '404 Not Found'),
+    ),
+  ];
+  return {
+    get url(): string {
+      const { address, port } = (server.address() ?? {}) as Partial<AddressInfo>;
+      if (address === undefined) return GRAPHQL_PATH;
+      const host = ['::', '0.0.0.0'].includes(address) ? '127.0.0.1' : address;
+      return `http://${isIPv6(host) ? `[${host}]` : host}:${port}${GRAPHQL_PATH}`;
+    },
+    async close(): Promise<void> {
+      for (const step of undo) step();
+    },
+  };
+}
+
+/** Starts a server of our own. */
+export async function listen(settings: Settings, router: Router): Promise<Listener> {
+  const { host, port, allowAnonymous, queryTimeoutMs } = settings;
+  if (!isLoopback(host) && !hasTokenKey(settings) && !allowAnonymous) {
+    throw new OperatorError(
+      `On ${host}, anyone could read the views. Set LIVEHOUSE_JWT_SECRET or LIVEHOUSE_JWKS_URL, or pass --allow-anonymous.`,
+    );
+  }
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
+  const attached = attach(server, router);
+  try {
+    await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
+  } catch (cause) {
+    const inUse = (cause as NodeJS.ErrnoException).code === 'EADDRINUSE';
+    const why = inUse ? 'the port is in use. Choose another with --port.' : messageOf(cause);
+    throw new OperatorError(`Cannot listen on ${host}:${port}: ${why}`, { cause });
+  }
+  return {
+    url: attached.url,
+    async close(): Promise<void> {
+      const sweep = setInterval(() => server.closeIdleConnections(), 20);
+      const deadline = setTimeout(() => server.closeAllConnections(), queryTimeoutMs);
+      await once(server.close(), 'close');
+      clearInterval(sweep);
+      clearTimeout(deadline);
+    },
+  };
+}

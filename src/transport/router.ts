@@ -1,0 +1,158 @@
+import { readFile } from 'node:fs/promises';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { extname } from 'node:path';
+import type { Duplex } from 'node:stream';
+import type { Plugin } from 'graphql-yoga';
+import { createAuthenticator, hasTokenKey } from '../access/tokens.ts';
+import { Operation } from '../delivery/context.ts';
+import type { Pump } from '../delivery/pump.ts';
+import { ClientError } from '../errors.ts';
+import type { Services } from '../services.ts';
+import { type Controls, createAdminRoutes } from './admin.ts';
+import { Connections } from './connections.ts';
+import type { Endpoint } from './endpoint.ts';
+import { createMask } from './mask.ts';
+import { createOrigins, isLoopback } from './origins.ts';
+import { PLAYGROUND_PAGES } from './playground.ts';
+import { respond, respondError, respondJson } from './respond.ts';
+import { createWebSocketTransport } from './websocket.ts';
+import { createGraphqlServer, type Served } from './yoga.ts';
+
+export const GRAPHQL_PATH = '/graphql';
+
+const CONTENT_TYPES: Readonly<Record<string, string>> = {
+  '.html': 'text/html; charset=utf-8',
+  '.js': 'text/javascript; charset=utf-8',
+  '.css': 'text/css; charset=utf-8',
+};
+
+export interface RouterParts {
+  readonly pump: Pump;
+  readonly controls: Controls;
+  readonly plugins: readonly Plugin[];
+  readonly pages: Readonly<Record<string, string>>;
+  /** Undefined until the gateway has started. */
+  served(): Served | undefined;
+}
+
+/** Each handler says whether the request was one of ours. */
+export interface Router {
+  readonly connections: Connections;
+  request(request: IncomingMessage, response: ServerResponse): boolean;
+  upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): boolean;
+  /** Lets the user's plugins clean up. */
+  dispose(): Promise<void>;
+}
+
+type Route = (request: IncomingMessage, response: ServerResponse, controls: Controls) => unknown;
+
+function pathOf({ url = '' }: IncomingMessage): string {
+  return url.split('?', 1)[0] as string;
+}
+
+function startingError(): ClientError {
+  return new ClientError('UNAVAILABLE', 'The gateway is starting.', { retryAfterMs: 1000 });
+}
+
+function pageRoute(file: string): Route {
+  return async (_, response) =>
+    respond(response, 200, CONTENT_TYPES[extname(file)] ?? 'application/octet-stream', await readFile(file));
+}
+
+export function createRouter(
+  services: Services,
+  { pump, controls, plugins, pages, served }: RouterParts,
+): Router {
+  const { settings, log, registry } = services;
+  const origins = createOrigins(settings);
+  const connections = new Connections(services);
+  const authenticate = createAuthenticator(services);
+  const endpoint: Endpoint = {
+    ...services,
+    connections,
+    pump,
+    authenticate,
+    addressOf: origins.addressOf,
+    mask: createMask(log),
+  };
+  const yoga = createGraphqlServer(endpoint, () => served() as Served, plugins);
+  const upgradeToWebSocket = createWebSocketTransport(endpoint, yoga);
+
+  const files = Object.entries({ ...(settings.playground && PLAYGROUND_PAGES), ...pages });
+  const routes = new Map<string, Route>([
+    ...files.map(([path, file]) => [`GET ${path}`, pageRoute(file)] as const),
+    ...(settings.adminToken ? createAdminRoutes(settings.adminToken) : []),
+    ['GET /health', (_, response) => respondJson(response, 200, { status: 'ok' })],
+    [
+      'GET /metrics',
+      async (_, response) => respond(response, 200, registry.contentType, await registry.metrics()),
+    ],
+    [
+      'GET /ready',
+      (_, response) => {
+        const status = connections.draining ? 'draining' : served() ? 'ready' : 'starting';
+        respondJson(response, status === 'ready' ? 200 : 503, { status });
+      },
+    ],
+  ]);
+
+  /** Refused outright, since a page needs no CORS to send a form or open a WebSocket. */
+  function forbidden(request: IncomingMessage): ClientError | undefined {
+    if (!origins.isAllowed(request)) {
+      return new ClientError(
+        'FORBIDDEN',
+        'Pages from this origin may not connect. See LIVEHOUSE_CORS_ORIGIN.',
+      );
+    }
+    // A server that is not ours may listen anywhere.
+    if (!settings.allowAnonymous && !hasTokenKey(settings) && !isLocal(request)) {
+      return new ClientError(
+        'FORBIDDEN',
+        'Other machines are served only with a token key or allowAnonymous.',
+      );
+    }
+    return undefined;
+  }
+
+  function isLocal({ socket: { localAddress = '127.0.0.1' } }: IncomingMessage): boolean {
+    return localAddress === '127.0.0.1' || isLoopback(localAddress);
+  }
+
+  function graphql(request: IncomingMessage, response: ServerResponse): void {
+    const refusal = forbidden(request) ?? (served() ? undefined : startingError());
+    if (refusal) {
+      respondError(response, refusal.code === 'FORBIDDEN' ? 403 : 503, refusal);
+      return;
+    }
+    const operation = new Operation();
+    response.on('close', () => operation.abandon());
+    void yoga(request, response, { operation });
+  }
+
+  return {
+    connections,
+    dispose: async () => yoga.dispose(),
+    request(request, response): boolean {
+      const path = pathOf(request);
+      const method = request.method === 'HEAD' ? 'GET' : request.method;
+      let route = routes.get(`${method} ${path}`);
+      if (path === GRAPHQL_PATH && !(route && request.headers.accept?.includes('text/html'))) route = graphql;
+      if (!route) return false;
+      (async () => route(request, response, controls))().catch((err) => {
+        log.error({ err, path }, 'unexpected error');
+        if (!response.headersSent) respondJson(response, 500, { errors: [{ message: 'Unexpected error.' }] });
+      });
+      return true;
+    },
+    upgrade(request, stream, head): boolean {
+      if (pathOf(request) !== GRAPHQL_PATH) return false;
+      if (forbidden(request)) refuseUpgrade(stream, '403 Forbidden');
+      else upgradeToWebSocket(request, stream, head, served() ? undefined : startingError());
+      return true;
+    },
+  };
+}
+
+export function refuseUpgrade(stream: Duplex, status: string): void {
+  stream.on('error', () => {}).end(`HTTP/1.1 ${status}\r\nConnection: close\r\n\r\n`, () => stream.destroy());
+}
