@@ -1,0 +1,71 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { SignJWT } from 'jose';
+import { pino } from 'pino';
+import { createGateway, type GatewayOptions } from '../../src/gateway.ts';
+
+export const JWT_SECRET = 'a secret that is long enough for HS256';
+export const ADMIN_TOKEN = 'the-admin-token';
+
+export function signToken(claims, expiresInSeconds = 3600) {
+  return new SignJWT(claims)
+    .setProtectedHeader({ alg: 'HS256' })
+    .setExpirationTime(Math.floor(Date.now() / 1000) + expiresInSeconds)
+    .sign(new TextEncoder().encode(JWT_SECRET));
+}
+
+/** A temporary schema folder, from one SDL text or from files by name. */
+export function schemaFolder(files: string | Record<string, string>) {
+  const path = mkdtempSync(join(tmpdir(), 'livehouse-schema-'));
+  const write = (more: string | Record<string, string>) => {
+    for (const [name, text] of Object.entries(typeof more === 'string' ? { 'views.graphql': more } : more)) {
+      mkdirSync(dirname(join(path, name)), { recursive: true });
+      writeFileSync(join(path, name), text);
+    }
+  };
+  write(files);
+  return { path, write, remove: () => rmSync(path, { recursive: true, force: true }) };
+}
+
+/** A gateway in this process, on a free port. The watcher is off unless `watchInterval` says otherwise. */
+export async function startGateway(files: string | Record<string, string>, options: GatewayOptions) {
+  const folder = schemaFolder(files);
+  const logs: Record<string, unknown>[] = [];
+  const logger = pino({ level: 'debug' }, { write: (line) => logs.push(JSON.parse(line)) });
+  const defaults = { port: 0, watchInterval: 'off', drain: '0s', adminToken: ADMIN_TOKEN };
+  const gateway = await createGateway({ schema: folder.path, logger, ...defaults, ...options }).catch(
+    (error) => {
+      folder.remove();
+      throw error;
+    },
+  );
+  const { origin } = new URL(gateway.url, 'http://127.0.0.1');
+  const admin = (action: string, body?: object) =>
+    fetch(`${origin}/admin/${action}`, {
+      method: body ? 'POST' : 'GET',
+      headers: { authorization: `Bearer ${ADMIN_TOKEN}` },
+      body: JSON.stringify(body),
+    });
+  return {
+    url: gateway.url,
+    origin,
+    folder,
+    logs,
+    admin,
+    notify: gateway.notify,
+    reload: gateway.reload,
+    status: async () => (await admin('status')).json(),
+    /** The sum of the series that start with this text, such as `livehouse_queries_total{view="a"}`. */
+    async metric(series: string) {
+      const lines = (await (await fetch(`${origin}/metrics`)).text()).split('\n');
+      return lines
+        .filter((line) => line.startsWith(series))
+        .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+    },
+    async close() {
+      await gateway.close();
+      folder.remove();
+    },
+  };
+}
