@@ -6,6 +6,8 @@ import type { QueryPlan, Row } from '../plans/plan.ts';
 
 /** ClickHouse refuses a parameter of more than 131,072 bytes. */
 const CHUNK_BYTES = 120_000;
+/** A chunk whose answer is longer than this is split, even if each of its values is within the limit. */
+const ANSWER_BYTES = 64 * 2 ** 20;
 /** How often one batch may be halved in search of the values that fail it. Each split costs two queries. */
 const MAX_SPLITS = 64;
 /** The same for the values that failed last time. They mostly fail again, and must not slow the rest. */
@@ -18,7 +20,8 @@ export interface Batch {
   readonly parameter: string;
   /** All the other parameters. */
   readonly params: Params;
-  read(params: Params): Promise<Row[]>;
+  readonly maxValueBytes: number;
+  read(params: Params, maxBytes: number): Promise<Row[]>;
 }
 
 type Outcome = Row[] | ClientError;
@@ -36,7 +39,7 @@ export function createBatchLoader(
   batch: Batch,
   options?: DataLoader.Options<Bound, Row[]>,
 ): DataLoader<Bound, Row[]> {
-  return new DataLoader((values) => loadBatch(batch, values), options);
+  return new DataLoader<Bound, Row[]>((values) => loadBatch(batch, values), options);
 }
 
 /** Whether a failure may be down to one value's data. Any other would meet every value alike. */
@@ -96,17 +99,12 @@ async function loadBatch(batch: Batch, values: readonly Bound[]): Promise<Outcom
 }
 
 async function readChunk(batch: Batch, chunk: readonly Bound[]): Promise<Map<Bound, Row[]>> {
-  const rows = await batch.read({ ...batch.params, [batch.parameter]: `[${chunk.join(',')}]` });
+  const { params, parameter, maxValueBytes } = batch;
+  const maxBytes = Math.max(maxValueBytes, Math.min(chunk.length * maxValueBytes, ANSWER_BYTES));
+  const rows = await batch.read({ ...params, [parameter]: `[${chunk.join(',')}]` }, maxBytes);
   const rowsByValue = new Map(chunk.map((value) => [value, [] as Row[]]));
-  for (const row of rows) {
-    const own = rowsByValue.get(row.keys[0] as Bound);
-    if (!own) {
-      throw new ClientError('QUERY_FAILED', 'The query returned a row that was not asked for.', {
-        cause: `${batch.plan.keyColumns[0]} is ${row.keys[0]}, which is not in {${batch.parameter}}.`,
-      });
-    }
-    own.push(row);
-  }
+  // WITH FILL turns an empty result into rows that belong to no value.
+  for (const row of rows) rowsByValue.get(row.keys[0] as Bound)?.push(row);
   return rowsByValue;
 }
 

@@ -35,9 +35,9 @@ export function createJoiner({ settings }: Services, lookups: Lookups, database:
     const key = plan.definition.name + JSON.stringify(params);
     let loader = loaders.get(key);
     if (loader) return loader;
-    const read = (all: Params): Promise<Row[]> => {
+    const read = (all: Params, maxBytes: number): Promise<Row[]> => {
       running++;
-      return plan.read(database, { sql: plan.sql, params: all }).finally(() => {
+      return plan.read(database, { sql: plan.sql, params: all, maxBytes }).finally(() => {
         running--;
         startRound();
       });
@@ -46,7 +46,14 @@ export function createJoiner({ settings }: Services, lookups: Lookups, database:
       waiting.push(dispatch);
       startRound();
     };
-    loader = createBatchLoader({ plan, parameter: plan.definition.to, params, read }, { batchScheduleFn });
+    const batch = {
+      plan,
+      parameter: plan.definition.to,
+      params,
+      maxValueBytes: settings.maxResultBytes,
+      read,
+    };
+    loader = createBatchLoader(batch, { batchScheduleFn });
     loaders.set(key, loader);
     return loader;
   }

@@ -23,12 +23,17 @@ export function createViewLoader(
     database: Database,
     params: Params,
   ): Promise<(member: Member) => Row[] | Promise<Row[]>> {
-    const read = (all: Params): Promise<Row[]> => rows(database, all);
     if (batchBy === undefined) {
-      const shared = await read(params);
+      const shared = await rows(database, params);
       return () => shared;
     }
-    const loader = createBatchLoader({ plan, parameter: batchBy, params, read });
+    const loader = createBatchLoader({
+      plan,
+      parameter: batchBy,
+      params,
+      maxValueBytes: settings.maxResultBytes,
+      read: (all, maxBytes) => rows(database, all, maxBytes),
+    });
     return ({ batchValue }) => loader.load(batchValue as Bound);
   }
 

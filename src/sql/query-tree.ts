@@ -9,9 +9,9 @@ export interface TreeNode {
   readonly children: TreeNode[];
 }
 
-/** The query as ClickHouse understands it: aliases, positions, CTEs and `*` resolved, operators as calls. */
+/** The query as ClickHouse understands it, not yet optimised: names, positions and `*` resolved, operators as calls. */
 export async function readQueryTree(database: Database, { sql, params }: Statement): Promise<TreeNode> {
-  const lines = await database.rows<[string]>({ sql: `EXPLAIN QUERY TREE ${sql}`, params });
+  const lines = await database.rows<[string]>({ sql: `EXPLAIN QUERY TREE passes = 1 ${sql}`, params });
   const open: TreeNode[] = [];
   for (const [line] of lines) {
     const text = line.trimStart();
@@ -25,7 +25,7 @@ export async function readQueryTree(database: Database, { sql, params }: Stateme
 }
 
 function parseLine(text: string): TreeNode {
-  const [, label, rest] = /^([A-Z_]+) (id: \d.*)$/s.exec(text) ?? [];
+  const [, label, rest] = /^([A-Z_ ]+) (id: \d.*)$/s.exec(text) ?? [];
   if (!label || !rest) return { label: text, attributes: {}, children: [] };
   const pairs = rest.split(/, (?=[a-z_]+: )/).map((pair) => pair.split(/: (.*)/s));
   return { label, attributes: Object.fromEntries(pairs), children: [] };

@@ -1,0 +1,71 @@
+import type { Report } from '../catalog/problems.ts';
+import type { Database } from '../clickhouse/database.ts';
+import type { QueryPlan } from '../plans/plan.ts';
+import { descendants, readQueryTree, type TreeNode, under } from '../sql/query-tree.ts';
+import { findPhrase, linesBefore, parameterOf, type Token, tokenize } from '../sql/tokens.ts';
+import { type Refusal, refusalsFor } from './refusals.ts';
+import { Refused, Separation } from './separation.ts';
+
+/**
+ * Reports SQL in which a value of the array `parameter` might get other rows in a batch than alone.
+ * It is for `batchBy` views and for lookups.
+ */
+export async function checkBatching(
+  database: Database,
+  plan: QueryPlan,
+  parameter: string,
+  report: Report,
+): Promise<void> {
+  const {
+    sql,
+    definition,
+    keyColumns: [column = parameter],
+  } = plan;
+  const tokens = tokenize(sql);
+  const uses = tokens.filter((token) => token.kind === 'parameter' && parameterOf(token).name === parameter);
+  const tree = await readQueryTree(database, { sql: labelUses(sql, uses), params: plan.sampleParams });
+  const refusals = refusalsFor(column, parameter);
+  const separation = new Separation((node) => useOf(node) !== undefined, refusals);
+
+  function refuse(
+    { message, mend, phrase }: Refusal,
+    token = tokens[findPhrase(tokens, phrase ?? '').at(-1) ?? -1],
+  ): void {
+    const line = definition.sqlPlace.line + linesBefore(sql, (token ?? uses[0])?.start ?? 0);
+    report({ place: { ...definition.sqlPlace, line }, message: `${definition.name}: ${message}`, mend });
+  }
+
+  try {
+    const owners = separation.ownersOf(tree);
+    const nodes = descendants(tree);
+    // A use that the tree does not show has gone into a view's parameter, where it could do anything.
+    const misplaced = uses.filter((_, index) => {
+      const shown = nodes.filter((node) => useOf(node) === index);
+      return shown.length === 0 || shown.some((node) => !separation.filters.has(node));
+    });
+    for (const use of misplaced) refuse(refusals.misplaced, use);
+    const isReturned = owners.some((position) => plan.columns[position]?.name === column);
+    if (misplaced.length === 0 && !isReturned) refuse(refusals.notReturned);
+  } catch (error) {
+    if (!(error instanceof Refused)) throw error;
+    refuse(error.refusal);
+  }
+}
+
+/** The tree shows only a parameter's value. So each use is wrapped in a call that has the same value, and a label. */
+function labelUses(sql: string, uses: readonly Token[]): string {
+  return uses.reduceRight(
+    (text, use, index) =>
+      `${text.slice(0, use.start)}arraySlice(${use.text}, 1, length('livehouse use ${index}'))${text.slice(use.end)}`,
+    sql,
+  );
+}
+
+/** Which of the labelled uses this node is. */
+function useOf(node: TreeNode): number | undefined {
+  const [call] = node.label === 'CONSTANT' ? under(node, 'EXPRESSION') : [];
+  const length = call?.attributes.function_name === 'arraySlice' ? under(call, 'ARGUMENTS')[2] : undefined;
+  const label = length && descendants(length).at(-1)?.attributes.constant_value;
+  const index = /^'livehouse use (\d+)'$/.exec(label ?? '')?.[1];
+  return index === undefined ? undefined : Number(index);
+}

@@ -1,0 +1,103 @@
+import type { Bound } from '../clickhouse/database.ts';
+
+/** A row's cursor columns. The first is a time, as quoted epoch seconds. */
+export type Key = readonly Bound[];
+
+/** The feed is done with every row before `atMs`; with `after`, with every row up to and including that one. */
+export interface Floor {
+  readonly atMs: number;
+  readonly after?: Key;
+}
+
+/** A position as it was at one moment. It shares its sets, which only grow, and notes how long they were. */
+export interface Mark {
+  readonly floor: Floor;
+  readonly buckets: readonly (readonly [bucket: number, keys: ReadonlySet<string>, size: number])[];
+}
+
+interface Bucket {
+  readonly keys: Set<string>;
+  /** What ClickHouse gave as the digest of this bucket's rows before they were last read in full. */
+  digest?: string;
+}
+
+/** A key's time, rounded down. It is read as text, because a double would round microseconds up. */
+export function timeOf([time = '']: Key): number {
+  const [seconds, fraction = ''] = time.slice(1, -1).split('.');
+  return Number(seconds + fraction.padEnd(3, '0').slice(0, 3));
+}
+
+/**
+ * Which rows someone has been given: all below a floor, and those above it that are listed.
+ * Late rows may still arrive above the floor. The list is kept in buckets of time, to be forgotten cheaply.
+ */
+export class Position {
+  readonly #buckets = new Map<number, Bucket>();
+  #floor: Floor;
+
+  constructor(
+    private readonly bucketMs: number,
+    floor: Floor = { atMs: Number.NEGATIVE_INFINITY },
+  ) {
+    this.#floor = floor;
+  }
+
+  get floor(): Floor {
+    return this.#floor;
+  }
+
+  /** How many rows are listed. */
+  get size(): number {
+    return [...this.#buckets.values()].reduce((sum, { keys }) => sum + keys.size, 0);
+  }
+
+  has(key: Key): boolean {
+    const atMs = timeOf(key);
+    return atMs < this.#floor.atMs || this.bucket(this.#bucketOf(atMs))?.keys.has(key.join()) === true;
+  }
+
+  add(key: Key): void {
+    this.#keysOf(this.#bucketOf(timeOf(key))).add(key.join());
+  }
+
+  bucket(index: number): Bucket | undefined {
+    return this.#buckets.get(index);
+  }
+
+  /** Moves the floor up, never down, and forgets what now lies below it. */
+  raise(floor: Floor): void {
+    if (floor.atMs < this.#floor.atMs || (floor.atMs === this.#floor.atMs && !floor.after)) return;
+    this.#floor = floor;
+    const first = this.#bucketOf(floor.atMs);
+    for (const index of this.#buckets.keys()) if (index < first) this.#buckets.delete(index);
+  }
+
+  mark(): Mark {
+    return {
+      floor: this.#floor,
+      buckets: [...this.#buckets].map(([index, { keys }]) => [index, keys, keys.size]),
+    };
+  }
+
+  /** Adds the rows that another position had at its mark. */
+  absorb({ floor, buckets }: Mark): void {
+    for (const [index, keys, size] of buckets) {
+      const own = this.#keysOf(index);
+      for (const key of [...keys].slice(0, size)) own.add(key);
+    }
+    this.raise(floor);
+  }
+
+  #bucketOf(atMs: number): number {
+    return Math.floor(atMs / this.bucketMs);
+  }
+
+  #keysOf(index: number): Set<string> {
+    let bucket = this.#buckets.get(index);
+    if (!bucket) {
+      bucket = { keys: new Set() };
+      this.#buckets.set(index, bucket);
+    }
+    return bucket.keys;
+  }
+}
