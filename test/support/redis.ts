@@ -32,7 +32,7 @@ export async function startRedis(extraArgs: string[] = []) {
     'error',
     () => {},
   );
-  const ready = () => until(() => client.status === 'ready' && client.ping());
+  const ready = () => until(async () => client.status === 'ready' && client.ping());
   await ready();
 
   async function kill() {

@@ -1,0 +1,9 @@
+import { text } from 'node:stream/consumers';
+import { OperatorError } from '../errors.ts';
+
+/** The SQL of a command: its argument, or else its standard input. */
+export async function givenSql(argument: string | undefined): Promise<string> {
+  const sql = argument ?? (process.stdin.isTTY ? '' : await text(process.stdin));
+  if (!sql.trim()) throw new OperatorError('Give the SQL in quotes as an argument, or on standard input.');
+  return sql;
+}

@@ -1,0 +1,16 @@
+#!/usr/bin/env node
+import { explain } from './explain.ts';
+import { program } from './program.ts';
+
+// A reader such as `head` has had enough.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+  process.exit();
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(explain(error));
+  process.exitCode = 1;
+}

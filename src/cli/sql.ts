@@ -1,0 +1,44 @@
+import { pipeline } from 'node:stream/promises';
+import { connect } from '../clickhouse/connect.ts';
+import { OperatorError } from '../errors.ts';
+import { readSettings, type Settings, type SettingsInput } from '../settings.ts';
+import { insertedData, openConsole, statementsOf } from './console.ts';
+import { explain } from './explain.ts';
+import { givenSql } from './given-sql.ts';
+import { findRunning } from './running.ts';
+
+export async function sql(argument: string | undefined, input: SettingsInput): Promise<void> {
+  const settings = readSettings(input);
+  const url = settings.clickhouseUrl ?? findRunning(input.port)?.clickhouseUrl;
+  if (!url)
+    throw new OperatorError('No database: set CLICKHOUSE_URL, or run `livehouse dev` in this folder.');
+  const script = await givenSql(argument);
+  await probe(url, settings);
+
+  const session = openConsole(url, process.stdout.isTTY ? 'PrettyCompact' : undefined);
+  const print = async (...args: Parameters<typeof session.run>): Promise<void> =>
+    pipeline(await session.run(...args), process.stdout, { end: false });
+  try {
+    const inserted = insertedData(script);
+    if (inserted && !/^Values$/i.test(inserted.format)) {
+      if (!/^[\s;]*$/.test(inserted.data)) return await print(script);
+      if (process.stdin.isTTY || !argument)
+        throw new OperatorError('Give the rows on standard input: < FILE');
+      return await print(script.replace(/[\s;]+$/, ''), process.stdin);
+    }
+    const statements = statementsOf(script, 'sql');
+    for (const { sql, line } of statements) {
+      await print(sql).catch((error) => {
+        throw statements.length > 1 ? new OperatorError(`sql:${line}: ${explain(error)}`) : error;
+      });
+    }
+  } finally {
+    await session.close();
+  }
+}
+
+/** The user's statement has no deadline, so this is what notices a server that does not answer. */
+async function probe(url: string, settings: Settings): Promise<void> {
+  const database = connect(url, settings);
+  await database.canSet().finally(() => database.close());
+}
