@@ -1,14 +1,20 @@
-import type { Statement } from './database.ts';
+import type { ClickHouseClient } from '@clickhouse/client';
+import type { QueryError, Statement } from './database.ts';
 import { failure } from './failures.ts';
+import { rowsRequest } from './request.ts';
+import { ask } from './send.ts';
 
-/** What the user's settings profile allows, and what must be sent to overrule it. */
+/** What the user's settings profile allows, and what is sent with every statement to overrule it. */
 export interface Profile {
   readonly canSet: boolean;
   readonly settings: NonNullable<Statement['settings']>;
 }
 
-/** With any other value, a result can be partial or old and not say so. */
-const REQUIRED: Readonly<Record<string, string>> = {
+/**
+ * With any other value, a result can be partial or old and not say so. These are ClickHouse's defaults, and
+ * even a `readonly=1` user may send a setting's present value. So such a user fails only if the profile is unsafe.
+ */
+const SAFE = {
   read_overflow_mode: 'throw',
   read_overflow_mode_leaf: 'throw',
   group_by_overflow_mode: 'throw',
@@ -20,39 +26,37 @@ const REQUIRED: Readonly<Record<string, string>> = {
   join_overflow_mode: 'throw',
   transfer_overflow_mode: 'throw',
   distinct_overflow_mode: 'throw',
-  skip_unavailable_shards: '0',
-  use_query_cache: '0',
-  limit: '0',
-  offset: '0',
+  skip_unavailable_shards: 0,
+  use_query_cache: 0,
+  limit: 0,
+  offset: 0,
 };
 
-const TIME_LIMIT = 'max_execution_time';
+const SQL = `SELECT toString(getSetting('readonly')), readonly, value, max
+FROM system.settings WHERE name = 'max_execution_time'`;
 
-export const PROFILE_SQL = `SELECT name, value, readonly, max FROM system.settings
-WHERE name IN ('readonly', '${[TIME_LIMIT, ...Object.keys(REQUIRED)].join("', '")}')`;
+type Row = [readonlyLevel: string, isLimitFixed: number, limit: string, highestLimit: string | null];
 
-export type SettingRow = [name: string, value: string, isFixed: number, max: string | null];
+export async function readProfile(client: ClickHouseClient, timeoutMs: number): Promise<Profile> {
+  const rows = await ask(client, rowsRequest<Row>({ sql: SQL, settings: SAFE })).catch(
+    (error: QueryError) => {
+      if (error.fault !== 'statement') throw error;
+      // The statement is sound, so what is refused is the URL's database, or a setting.
+      const mend = refusesSetting(error)
+        ? "\nLeave it at its default in this user's profile, or results could be partial or old."
+        : '';
+      throw failure('login', error.detail + mend, error.errorNumber);
+    },
+  );
+  const [readonlyLevel, isLimitFixed, ...limits] = rows[0] as Row;
+  // This ends the queries of a gateway that has died. It never raises the profile's own limit.
+  const seconds = Math.min(timeoutMs / 1000, ...limits.map(Number).filter(Boolean));
+  return {
+    canSet: readonlyLevel !== '1',
+    settings: isLimitFixed ? SAFE : { ...SAFE, max_execution_time: seconds },
+  };
+}
 
-/** Throws a `login` failure if the profile is unsafe and the user may not overrule it. */
-export function readProfile(rows: readonly SettingRow[], timeoutMs: number): Profile {
-  const settings: Record<string, string | number> = {};
-  const unsafe: string[] = [];
-  for (const [name, value, isFixed, max] of rows) {
-    const required = REQUIRED[name];
-    if (required && value !== required) {
-      if (isFixed) unsafe.push(`${name} = ${required}`);
-      else settings[name] = required;
-    }
-    // This ends the queries of a gateway that has died. It never raises the profile's own limit.
-    if (name === TIME_LIMIT && !isFixed) {
-      settings[name] = Math.min(...[timeoutMs / 1000, Number(value), Number(max)].filter(Boolean));
-    }
-  }
-  if (unsafe.length > 0) {
-    throw failure(
-      'login',
-      `This user's profile lets ClickHouse give partial or old results. Set ${unsafe.join(', ')} in it.`,
-    );
-  }
-  return { canSet: !rows.some(([name, value]) => name === 'readonly' && value === '1'), settings };
+export function refusesSetting({ errorNumber }: QueryError): boolean {
+  return errorNumber === 164 || errorNumber === 452;
 }

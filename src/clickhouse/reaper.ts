@@ -5,7 +5,7 @@ import { isFault, provesEnd } from './failures.ts';
 import { ask } from './send.ts';
 
 /** A KILL can overtake its query, or reach another replica. This many that find nothing settle it. */
-const MISSES = 7;
+const MISSES = 6;
 
 export interface Reaping {
   /** Rejects with a `server` failure if the first KILL goes unanswered. */
@@ -45,11 +45,13 @@ export class Reaper {
       );
 
     const follow = async (attempt: Promise<boolean>): Promise<void> => {
-      for (let pauseMs = 50, misses = 0; ; pauseMs = Math.min(2 * pauseMs, 1000)) {
+      for (let round = 0, misses = 0; ; round++) {
         // A server that does not answer may yet wake, and carry on with the query.
         const mayBeRunning = await attempt.catch(() => true);
         if (!mayBeRunning && (state !== 'open' || ++misses === MISSES)) return;
-        const pause = sleep(pauseMs, undefined, { ref: false });
+        const pause = sleep(Math.min(25 * 2 ** (mayBeRunning ? round : misses), 1000), undefined, {
+          ref: false,
+        });
         await (state === 'broken' ? pause : Promise.race([settled, pause]));
         if (state === 'ended' || this.#isClosed) return;
         attempt = stop();

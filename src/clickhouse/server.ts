@@ -4,10 +4,10 @@ import { formatDuration } from '../units.ts';
 import type { QueryError } from './database.ts';
 import { cancelled, failure, provesEnd } from './failures.ts';
 import { openClient } from './open-client.ts';
-import { PROFILE_SQL, type Profile, readProfile, type SettingRow } from './profile.ts';
+import { type Profile, readProfile, refusesSetting } from './profile.ts';
 import { Reaper } from './reaper.ts';
-import { type Request, rowsRequest } from './request.ts';
-import { ask, newQueryId, send } from './send.ts';
+import type { Request } from './request.ts';
+import { newQueryId, send } from './send.ts';
 
 export type Limits = Pick<Settings, 'queryTimeoutMs' | 'maxResultBytes'>;
 
@@ -17,9 +17,6 @@ export interface RunOptions {
   readonly onEnd?: () => void;
 }
 
-/** A profile that an operator edits takes effect within this time. */
-const PROFILE_LIFETIME_MS = 60_000;
-
 /** One ClickHouse server. Every statement has an id and a deadline, and is followed until it has ended. */
 export class Server {
   readonly #client: ClickHouseClient;
@@ -27,7 +24,6 @@ export class Server {
   readonly #reaper: Reaper;
   readonly #running = new Set<string>();
   #profile: Promise<Profile> | undefined;
-  #profileReadAtMs = 0;
   #isClosed = false;
 
   constructor(url: string, limits: Limits) {
@@ -37,20 +33,12 @@ export class Server {
   }
 
   profile(): Promise<Profile> {
-    const isFresh = performance.now() - this.#profileReadAtMs < PROFILE_LIFETIME_MS;
-    return (isFresh && this.#profile) || this.probe();
+    return this.#profile ?? this.probe();
   }
 
   /** Proves that the server runs queries, by reading the profile afresh. */
   probe(): Promise<Profile> {
-    this.#profileReadAtMs = performance.now();
-    this.#profile = ask(this.#client, rowsRequest<SettingRow>({ sql: PROFILE_SQL })).then(
-      (rows) => readProfile(rows, this.#limits.queryTimeoutMs),
-      (error: QueryError) => {
-        // This statement is sound, so what is refused is the URL: its database, or a setting in it.
-        throw error.fault === 'statement' ? failure('login', error.detail, error.errorNumber) : error;
-      },
-    );
+    this.#profile = readProfile(this.#client, this.#limits.queryTimeoutMs);
     this.#profile.catch(() => {
       this.#profile = undefined;
     });
@@ -68,6 +56,7 @@ export class Server {
       this.#running.add(queryId);
       const sent = send(this.#client, { ...request, settings, maxBytes }, queryId, hangUp.signal);
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
+        if (refusesSetting(error)) this.#profile = undefined;
         if (provesEnd(error) || this.#isClosed) throw error;
         const reaping = this.#reaper.reap(queryId, sent);
         ended = reaping.ended.then(() => hangUp.abort());

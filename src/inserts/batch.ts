@@ -11,6 +11,13 @@ export interface Batch {
 /** Below this many characters, a batch is worth putting in one part with others. */
 const SMALL_LENGTH = 16 * 1024;
 
+/** How ClickHouse is to read `valuesOf`. Its default way with times refuses epoch seconds before 1970. */
+export const LITERALS_ONLY = {
+  date_time_input_format: 'basic',
+  input_format_values_interpret_expressions: 0,
+  input_format_values_deduce_templates_of_expressions: 0,
+};
+
 export function batchOf(plan: InsertPlan, rows: readonly BoundRow[]): Batch {
   return { plan, rows, data: valuesOf(rows) };
 }

@@ -1,6 +1,6 @@
 import type { Database } from '../clickhouse/database.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
-import { type Batch, valuesOf } from './batch.ts';
+import { type Batch, LITERALS_ONLY, valuesOf } from './batch.ts';
 import { type BoundRow, OMITTED } from './plan-insert.ts';
 
 /**
@@ -21,7 +21,7 @@ export async function findMissingRows(database: Database, { plan, rows }: Batch)
   const missing = await database.rows<[index: number]>({
     sql: `SELECT index FROM livehouse_sent WHERE (${sent}) NOT IN (
       SELECT ${stored} FROM ${target.sql} WHERE (${stored}) IN (SELECT ${sent} FROM livehouse_sent)) ORDER BY index`,
-    settings: { transform_null_in: 1 },
+    settings: { ...LITERALS_ONLY, transform_null_in: 1 },
     externalTables: [
       {
         name: 'livehouse_sent',

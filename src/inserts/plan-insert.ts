@@ -7,12 +7,13 @@ import {
 } from 'graphql';
 import type { InsertDefinition } from '../catalog/definitions.ts';
 import { directiveOn } from '../catalog/directives.ts';
-import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
+import { nearMiss, type Problem, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { parseType } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
+import { attempt } from '../plans/attempt.ts';
 import { matchName } from '../plans/match-name.ts';
 import { planInput } from '../plans/plan-input.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
@@ -49,36 +50,26 @@ export async function planInsert(
   definition: InsertDefinition,
   report: Report,
 ): Promise<InsertPlan | undefined> {
-  let isSound = true;
-  async function check<T>(
-    step: () => T | Promise<T>,
-    place: Place = definition.place,
-  ): Promise<T | undefined> {
-    try {
-      return await step();
-    } catch (error) {
-      if (!(error instanceof Mismatch)) throw error;
-      isSound = false;
-      report({ place, message: `${definition.name}: ${error.message}`, mend: error.mend });
-      return undefined;
-    }
-  }
+  const problems: Problem[] = [];
+  const check = <T>(step: () => T, place = definition.place): T | undefined =>
+    attempt((problem) => problems.push(problem) && report(problem), place, definition.name, step);
+  const fail = (error: unknown): undefined =>
+    check(() => {
+      throw error;
+    });
 
-  const fields = await check(() => rowFieldsOf(definition));
-  const target = await check(() => inspectTarget(database, definition.table));
+  const fields = check(() => rowFieldsOf(definition));
+  const target = await inspectTarget(database, definition.table).catch(fail);
   if (!fields || !target) return undefined;
 
   const cells: Cell[] = [];
-  for (const field of fields)
-    await check(() => cells.push(planCell(field, target, cells)), placeOf(field.astNode));
+  for (const field of fields) check(() => cells.push(planCell(field, target, cells)), placeOf(field.astNode));
   const columns = cells.map(({ column }) => column);
   const names = columns.map(({ name }) => quoteIdentifier(name)).join(', ');
-  await check(() => checkMayWrite(database, target, names));
-  await check(() => {
-    if (target.duplicates && definition.field.args.some(({ name }) => name === 'idempotencyKey'))
-      throw target.duplicates;
-  });
-  if (!isSound) return undefined;
+  await checkMayWrite(database, target, names).catch(fail);
+  const takesKey = definition.field.args.some(({ name }) => name === 'idempotencyKey');
+  if (takesKey && target.duplicates) fail(target.duplicates);
+  if (problems.length > 0) return undefined;
 
   // The first version on which that was tested.
   const [isRecent] = await database.rows<[number]>({

@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 import type { Database, Statement } from '../clickhouse/database.ts';
 import { isFault, Refusal } from '../clickhouse/failures.ts';
 import type { OpenSession } from '../guard/session.ts';
-import { type Batch, batchOf, isSmall } from './batch.ts';
+import { type Batch, batchOf, isSmall, LITERALS_ONLY } from './batch.ts';
 import { findMissingRows } from './missing-rows.ts';
 
 /** Whatever the user's profile says, an answer means that the rows are readable, and stored once. */
@@ -14,8 +14,7 @@ const DIRECT = {
   distributed_foreground_insert: 1,
   insert_deduplicate: 1,
   deduplicate_blocks_in_dependent_materialized_views: 1,
-  input_format_values_interpret_expressions: 0,
-  input_format_values_deduce_templates_of_expressions: 0,
+  ...LITERALS_ONLY,
 };
 
 /** ClickHouse puts the inserts of a few milliseconds in one part, and keeps the token of each. */
