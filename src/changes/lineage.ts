@@ -90,7 +90,7 @@ export class Lineage {
     }
     const reason = await this.#whyUnwatchable(table);
     if (reason) polled.set(id, reason);
-    const target = this.#targetOf(table);
+    const target = this.targetOf(table);
     return target ? [{ kind: 'table', name: target }] : [];
   }
 
@@ -125,7 +125,7 @@ export class Lineage {
   }
 
   /** Where the rows written to a table end up, if that is another table. */
-  #targetOf({ database, engine, engineArguments, storage }: Table): string | undefined {
+  targetOf({ database, engine, engineArguments, storage }: Table): string | undefined {
     const [first, second, third] = engineArguments.map(literal);
     if (engine === 'Distributed') return `${second || this.currentDatabase}.${third}`;
     if (engine === 'Buffer') return second ? `${first || database}.${second}` : undefined;
@@ -138,7 +138,7 @@ export class Lineage {
     const names = [...table.loadsFrom, ...qualifiedNames(tokenize(table.select))];
     return [
       ...names.flatMap((name) => this.tables.get(name) ?? []),
-      ...[...this.tables.values()].filter((other) => this.#targetOf(other) === table.id),
+      ...[...this.tables.values()].filter((other) => this.targetOf(other) === table.id),
     ];
   }
 }

@@ -14,6 +14,7 @@ import { Holds } from './holds.ts';
 import { inProcess } from './in-process.ts';
 import { createLimiter, type Limiter } from './limiter.ts';
 import type { LocalNode, PeersStatus } from './peers.ts';
+import { onRedis } from './redis/redis-peers.ts';
 
 export interface ClusterStatus extends PeersStatus {
   readonly holds: readonly { table: string; until: string }[];
@@ -52,7 +53,7 @@ export function createCluster(services: Services): Cluster {
     polled: (snapshot, isOwn) => watcher?.compare(snapshot, isOwn),
     vouchesFromMs: () => watcher?.vouchesFromMs ?? 0,
   };
-  const peers = inProcess(services, node);
+  const peers = settings.redisUrl ? onRedis(services, settings.redisUrl, node) : inProcess(services, node);
   const watcher: Watcher | undefined = settings.watchIntervalMs
     ? new Watcher(services, settings.watchIntervalMs, followers, peers)
     : undefined;

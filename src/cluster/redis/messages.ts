@@ -1,0 +1,28 @@
+import type { Snapshot } from '../../changes/fingerprints.ts';
+import type { Refresh } from '../../loaders/loader.ts';
+import type { Hold } from '../holds.ts';
+
+/** Part of every name under which results are shared. Raise it when fingerprints or results change their form. */
+export const PROTOCOL = 1;
+
+/** Asks a group's owner for results. */
+export interface LoadMessage extends Omit<Refresh, 'signal'> {
+  readonly type: 'load';
+  readonly view: string;
+  /** Which `SharedGroup` gave the asker its last results, if the asker still knows. */
+  readonly lastSource: string | undefined;
+}
+
+/** What nodes say to each other. A node ignores a type that it does not know. */
+export type Message =
+  /** `hasMissed`: the sender was cut off, and may have seen changes that it could not pass on. */
+  | { readonly type: 'joined'; readonly hasMissed: boolean }
+  | { readonly type: 'alive' }
+  | { readonly type: 'left' }
+  /** Answering shows that all that was published before has been taken in. */
+  | { readonly type: 'sync' }
+  | { readonly type: 'changed' }
+  | { readonly type: 'polled'; readonly scope: string; readonly snapshot: Snapshot }
+  /** Answered with whether a view reads the table. */
+  | { readonly type: 'hold'; readonly hold: Hold }
+  | LoadMessage;

@@ -1,0 +1,168 @@
+import { Counter, Gauge } from 'prom-client';
+import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible';
+import { messageOf } from '../../errors.ts';
+import type { Services } from '../../services.ts';
+import { digest } from '../digest.ts';
+import type { LocalNode, Peers, PeersStatus } from '../peers.ts';
+import { RedisCap } from './cap.ts';
+import { Link } from './link.ts';
+import { Mail } from './mail.ts';
+import { type Message, PROTOCOL } from './messages.ts';
+import { Roster } from './roster.ts';
+import { Sharing } from './sharing.ts';
+import { spreadHold, syncHolds } from './stored-holds.ts';
+
+/** How long a stalled node or Redis may delay an insert's answer, a start or a shutdown. */
+const WAIT_MS = 1000;
+const ERROR_LOG_INTERVAL_MS = 10_000;
+
+/** The nodes on one Redis. While it is away, this node is a cluster of one. */
+export function onRedis(services: Services, redisUrl: string, node: LocalNode): Peers {
+  const { settings, log } = services;
+  const scope = digest(PROTOCOL, node.databaseId);
+  const link = new Link(redisUrl, settings.redisPrefix, ['insert', 'nodes', 'slots']);
+  const onError = report(services, status);
+  const mail = new Mail(link, handle, onError);
+  const roster = new Roster((peer) => mail.giveUpOn(peer));
+  const sharedCap = new RedisCap(link, roster, settings.maxQueries, onError);
+  const sharing = new Sharing(services, { node, link, mail, roster, onError });
+  let joined: Promise<void> | undefined;
+  let hasMissed = false;
+  let isClosing = false;
+
+  link.on('message', (channel, payload) => channel === 'insert' && node.notified(payload));
+  link.on('up', () => {
+    joined = join();
+  });
+  link.on('beat', () => {
+    if (isClosing) return;
+    roster.beat();
+    void mail.tell({ type: 'alive' });
+    if (node.holds.all.length > 0) syncHolds(link, node.holds).catch(onError);
+  });
+  link.on('down', (cause) => {
+    hasMissed = true;
+    if (!isClosing) log.warn({ cause: cause.message }, 'Redis is unavailable: this node carries on alone');
+  });
+
+  async function join(): Promise<void> {
+    if (hasMissed) {
+      log.info('Redis is back: this node has rejoined');
+      node.followers.change();
+    }
+    roster.doubtAll();
+    const holds = syncHolds(link, node.holds).catch(onError);
+    for (const peer of await mail.askAll({ type: 'joined', hasMissed }, WAIT_MS)) {
+      if (typeof peer === 'string' && peer !== link.id) roster.heard(peer);
+    }
+    await holds;
+  }
+
+  function handle(message: Message, from: string, signal: AbortSignal): unknown {
+    const isOwn = from === link.id;
+    switch (message.type) {
+      case 'joined':
+        return isOwn ? link.id : welcome(from, message.hasMissed);
+      case 'alive':
+        return isOwn || roster.heard(from);
+      case 'left':
+        return roster.left(from);
+      case 'sync':
+        return true;
+      case 'changed':
+        return node.followers.change();
+      case 'polled':
+        return message.scope === scope && node.polled(message.snapshot, isOwn);
+      case 'hold':
+        node.holds.merge([message.hold]);
+        return node.followers.readersOf(message.hold.table) !== undefined;
+      case 'load':
+        return sharing.serve(message, signal);
+    }
+  }
+
+  async function welcome(peer: string, peerHasMissed: boolean): Promise<string> {
+    roster.heard(peer);
+    mail.giveUpOn(peer);
+    if (peerHasMissed) node.followers.change();
+    // A node that was alone has not shown its running queries yet.
+    await sharedCap.reconcile();
+    return link.id;
+  }
+
+  function status(): PeersStatus {
+    return link.isUp ? { redis: 'up', nodes: roster.alive.length + 1 } : { redis: 'down', nodes: 1 };
+  }
+
+  return {
+    sharedCap,
+    status,
+    async start() {
+      await link.open();
+      await joined;
+    },
+    async announce(table) {
+      if (link.isUp) link.publish('insert', table).catch(onError);
+      const answers = await mail.askAll({ type: 'sync' }, WAIT_MS, roster.alive.length + 1);
+      if (answers.includes(null)) node.notified(table);
+    },
+    polled(snapshot) {
+      void mail
+        .tell({ type: 'polled', scope, snapshot })
+        .then((isSent) => isSent || node.polled(snapshot, true));
+    },
+    everythingChanged() {
+      node.followers.change();
+      void mail.tell({ type: 'changed' });
+    },
+    async hold(hold) {
+      if (link.isUp) await syncHolds(link, node.holds).catch(onError);
+      return (await spreadHold(mail, hold)) === true;
+    },
+    share: (plan, loader) => sharing.share(plan, loader),
+    createLimiter: (options) =>
+      new RateLimiterRedis({
+        ...options,
+        storeClient: link.redis,
+        keyPrefix: link.key('rate'),
+        rejectIfRedisNotReady: true,
+        // A client that is over its rate is refused without asking Redis again.
+        inMemoryBlockOnConsumed: options.points + 1,
+        insuranceLimiter: new RateLimiterMemory(options),
+      }),
+    async close() {
+      isClosing = true;
+      await mail.askAll({ type: 'left' }, WAIT_MS, 1);
+      link.close();
+      sharing.close();
+    },
+  };
+}
+
+/** Registers the metrics. Gives the way to report a failed command. */
+function report({ log, registry }: Services, status: () => PeersStatus): (error: unknown) => void {
+  const gauge = (name: string, help: string, read: () => number): Gauge =>
+    new Gauge({
+      name,
+      help,
+      registers: [registry],
+      collect() {
+        this.set(read());
+      },
+    });
+  gauge('livehouse_redis_up', '1 while this node can use Redis', () => Number(status().redis === 'up'));
+  gauge('livehouse_nodes', 'The nodes that this node works with, itself included', () => status().nodes);
+  const errors = new Counter({
+    name: 'livehouse_redis_errors_total',
+    help: 'Redis commands that failed, so that this node did the work alone',
+    registers: [registry],
+  });
+  let quietUntilMs = 0;
+  return (error) => {
+    errors.inc();
+    if (Date.now() < quietUntilMs) return;
+    quietUntilMs = Date.now() + ERROR_LOG_INTERVAL_MS;
+    // Only the message: the error also holds the command, and so perhaps a result.
+    log.warn({ cause: messageOf(error) }, 'a Redis command failed: this node does that work alone');
+  };
+}

@@ -1,0 +1,31 @@
+import { ClientError } from '../../errors.ts';
+import { type Hold, type Holds, holdSchema } from '../holds.ts';
+import type { Link } from './link.ts';
+import type { Mail } from './mail.ts';
+
+const CONFIRM_MS = 5000;
+
+/** A sorted set of holds, scored by when each may be forgotten. Adding one twice changes nothing. */
+const MERGE = `
+  redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, ARGV[1])
+  for index = 2, #ARGV, 2 do redis.call('ZADD', KEYS[1], ARGV[index], ARGV[index + 1]) end
+  local last = redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2]
+  if last then redis.call('PEXPIRE', KEYS[1], math.ceil(last - ARGV[1])) end
+  return redis.call('ZRANGE', KEYS[1], 0, -1)`;
+
+/** Merges both ways, so a new node learns the holds, and an emptied Redis gets them back. */
+export async function syncHolds(link: Link, holds: Holds): Promise<void> {
+  const own = holds.all.flatMap((hold) => [hold.keptUntilMs, JSON.stringify(hold)]);
+  const stored = (await link.redis.eval(MERGE, 1, link.key('holds'), Date.now(), ...own)) as string[];
+  holds.merge(stored.map((text) => holdSchema.parse(JSON.parse(text))));
+}
+
+/** Waits until every node has applied the hold. Gives whether a view reads its table, or undefined without nodes. */
+export async function spreadHold(mail: Mail, hold: Hold): Promise<boolean | undefined> {
+  const answers = await mail.askAll({ type: 'hold', hold }, CONFIRM_MS);
+  if (answers.includes(null)) {
+    const message = 'Not every node has confirmed. Check Redis and the nodes, then try again.';
+    throw new ClientError('UNAVAILABLE', message, { retryAfterMs: CONFIRM_MS });
+  }
+  return answers.length > 0 ? answers.includes(true) : undefined;
+}
