@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { suggestionList } from 'graphql/jsutils/suggestionList.js';
 import type { SettingName, SettingsInput } from '../settings.ts';
 import { ALL_SETTINGS, addSettings } from './flags.ts';
 
@@ -10,11 +11,17 @@ const { description, version } = createRequire(import.meta.url)('../../package.j
 export const program = new Command('livehouse')
   .description(description)
   .version(version)
-  .configureOutput({
-    // What follows the "=" of a misspelt flag may be a secret.
-    outputError: (message, write) => write(message.replace(/('-[\w-]+)=.*'/s, "$1'")),
-  })
+  .configureOutput({ outputError: (message, write) => write(withoutValue(message)) })
   .addHelpText('after', '\nStart with `livehouse demo`. `livehouse COMMAND --help` lists the flags.');
+
+/** Commander quotes all of an unknown `--flag=value`, and the value may be a secret. */
+function withoutValue(message: string): string {
+  const [, flag] = /unknown option '(-[\w-]+)=/.exec(message) ?? [];
+  if (!flag) return message;
+  const flags = new Set(program.commands.flatMap(({ options }) => options.map(({ long = '' }) => long)));
+  const [closest] = suggestionList(flag, [...flags]);
+  return `error: unknown option '${flag}=…'\n${closest && closest !== flag ? `(Did you mean ${closest}?)\n` : ''}`;
+}
 
 function command(usage: string, summary: string, example: string, ...settings: Settings): Command {
   const added = program.command(usage).summary(summary).description(`${summary}.`);
