@@ -1,5 +1,8 @@
+import type { SqlDefinition } from '../catalog/definitions.ts';
+import type { Place } from '../catalog/problems.ts';
 import { type ClickHouseType, parseType } from '../clickhouse/values/types.ts';
 import { linesBefore, parameterOf, tokenize } from '../sql/tokens.ts';
+import { naturalTypeOf } from './scalars.ts';
 
 export interface Parameter {
   readonly name: string;
@@ -16,4 +19,13 @@ export function parametersIn(sql: string): Parameter[] {
       const { name, type } = parameterOf(token);
       return { name, type: parseType(type), lineOffset: linesBefore(sql, token.start) };
     });
+}
+
+/** The argument that a parameter calls for, as SDL. */
+export function declarationOf(name: string, type: ClickHouseType): string {
+  return `${name}: ${type.kind === 'identifier' ? 'YourEnum' : naturalTypeOf(type)}${type.nullable ? '' : '!'}`;
+}
+
+export function placeInSql({ sqlPlace }: SqlDefinition, lineOffset: number): Place {
+  return { file: sqlPlace.file, line: sqlPlace.line + lineOffset };
 }

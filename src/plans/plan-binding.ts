@@ -1,17 +1,16 @@
 import { type GraphQLArgument, getNamedType, isEnumType, isNonNullType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { directiveOn } from '../catalog/directives.ts';
-import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
+import { nearMiss, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
 import { attempt } from './attempt.ts';
-import { type Parameter, parametersIn } from './parameters.ts';
+import { declarationOf, type Parameter, parametersIn, placeInSql } from './parameters.ts';
 import type { Args } from './plan.ts';
 import { checkNull, planInput } from './plan-input.ts';
 import { sampleOf } from './samples.ts';
-import { naturalTypeOf } from './scalars.ts';
 
 /** ClickHouse refuses a longer parameter. */
 const MAX_PARAMETER_BYTES = 131_072;
@@ -40,38 +39,30 @@ interface Slot {
   readonly examples: readonly Bound[];
 }
 
-export function placeInSql({ sqlPlace }: SqlDefinition, lineOffset: number): Place {
-  return { file: sqlPlace.file, line: sqlPlace.line + lineOffset };
-}
-
 export function planBinding(definition: SqlDefinition, spread: Spread | undefined, report: Report): Binding {
-  const { name, field, place } = definition;
   const parameters = readParameters(definition, report);
-  const keyType = spread && attempt(report, place, name, () => keyTypeOf(spread, parameters));
-
-  for (const parameter of parameters.values()) {
-    if (spread?.argument === 'to' && parameter.name === spread.name) continue;
-    if (field.args.some((argument) => argument.name === parameter.name)) continue;
-    const type = parameter.name === spread?.name ? (keyType ?? parameter.type) : parameter.type;
-    const declaration = `${parameter.name}: ${naturalTypeOf(type)}${type.nullable ? '' : '!'}`;
-    const idle = field.args.map((argument) => argument.name).filter((other) => !parameters.has(other));
-    report({
-      place: placeInSql(definition, parameter.lineOffset),
-      message: `${name}: the parameter {${parameter.name}} has no argument of that name.`,
-      mend:
-        nearMiss(parameter.name, idle) ??
-        `Add ${type.kind === 'identifier' ? 'an enum argument' : declaration}.`,
-    });
-  }
-
+  const keyType =
+    spread && attempt(report, definition.place, definition.name, () => keyTypeOf(spread, parameters));
   const slots = new Map<string, Slot>();
-  for (const argument of field.args) {
-    attempt(report, placeOf(argument.astNode), name, () => {
-      const isSpread = argument.name === spread?.name;
-      if (isSpread) checkSpread(argument, spread);
-      const type = isSpread ? keyType : parameterFor(argument, parameters).type;
-      if (type) slots.set(argument.name, planSlot(argument, type));
-    });
+
+  // While it is unclear which parameter is spread, any complaint about an argument could be false.
+  if (keyType || !spread) {
+    const types = new Map(
+      [...parameters].map(([name, { type }]) => [name, name === spread?.name && keyType ? keyType : type]),
+    );
+    for (const parameter of parameters.values()) {
+      if (spread?.argument === 'to' && parameter.name === spread.name) continue;
+      const place = placeInSql(definition, parameter.lineOffset);
+      attempt(report, place, definition.name, () =>
+        checkHasArgument(parameter.name, types, definition.field.args),
+      );
+    }
+    for (const argument of definition.field.args) {
+      attempt(report, placeOf(argument.astNode), definition.name, () => {
+        if (argument.name === spread?.name) checkSpread(argument, spread);
+        slots.set(argument.name, planSlot(argument, typeFor(argument, types)));
+      });
+    }
   }
 
   const identifiers = [...parameters.values()].filter(({ type }) => type.kind === 'identifier');
@@ -87,7 +78,7 @@ export function planBinding(definition: SqlDefinition, spread: Spread | undefine
       Object.fromEntries(
         [...parameters.values()].map(({ name, type }) => {
           const example = name === spread?.name ? undefined : slots.get(name)?.examples[0];
-          return [name, example ?? sampleOf(type, text)];
+          return [name, example ?? sampleOf(name, type, text)];
         }),
       ),
   };
@@ -132,12 +123,24 @@ function checkSpread(argument: GraphQLArgument, spread: Spread): void {
   }
 }
 
-function parameterFor({ name }: GraphQLArgument, parameters: ReadonlyMap<string, Parameter>): Parameter {
-  const parameter = parameters.get(name);
-  if (parameter) return parameter;
+type Types = ReadonlyMap<string, ClickHouseType>;
+
+function checkHasArgument(name: string, types: Types, args: readonly GraphQLArgument[]): void {
+  const names = args.map((argument) => argument.name);
+  if (names.includes(name)) return;
+  const idle = names.filter((other) => !types.has(other));
+  throw new Mismatch(
+    `the parameter {${name}} has no argument of that name.`,
+    nearMiss(name, idle) ?? `Add the argument ${declarationOf(name, types.get(name) as ClickHouseType)}.`,
+  );
+}
+
+function typeFor({ name }: GraphQLArgument, types: Types): ClickHouseType {
+  const type = types.get(name);
+  if (type) return type;
   throw new Mismatch(
     `the argument "${name}" is not used by the SQL.`,
-    nearMiss(name, [...parameters.keys()]) ?? `Use it as {${name}:Type}, or remove it.`,
+    nearMiss(name, [...types.keys()]) ?? `Use it as {${name}:Type}, outside any quotes, or remove it.`,
   );
 }
 

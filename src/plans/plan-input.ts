@@ -14,7 +14,7 @@ import {
 import { type Declared, directiveOn } from '../catalog/directives.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import type { Bound } from '../clickhouse/database.ts';
-import { bindValue } from '../clickhouse/values/bind-value.ts';
+import { bindValue, jsonText } from '../clickhouse/values/bind-value.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
 import { type ClickHouseType, type TypeOfKind, typesWithin } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
@@ -56,7 +56,7 @@ export function checkNull(input: Input, type: GraphQLType, target: ClickHouseTyp
   if (isNonNullType(type) || isListType(type) || target.nullable || directiveOn(input, 'claim')) return;
   const orNullable = target.kind === 'identifier' ? '' : `, or make the type Nullable(${target.text})`;
   throw new Mismatch(
-    `"${input.name}" can be null, which ${target.text} cannot.`,
+    `${type === input.type ? '' : 'an item of '}"${input.name}" can be null, which ${target.text} cannot.`,
     `Write ${type}! instead of ${type}${orNullable}.`,
   );
 }
@@ -94,7 +94,7 @@ function mismatchOf({ name, type }: Input, target: ClickHouseType): Mismatch {
     );
   }
   const mend = isBindable(target)
-    ? `Declare it as ${naturalTypeOf(target)}.`
+    ? `Declare it as ${naturalTypeOf(target)}, or use another ClickHouse type.`
     : 'Use a plainer ClickHouse type.';
   return new Mismatch(`"${name}" is ${type}, which cannot fill ${target.text}.`, mend);
 }
@@ -105,7 +105,7 @@ function isBindable(target: ClickHouseType): boolean {
 
 function scalarConverterOf({ name }: GraphQLScalarType, target: ClickHouseType): Convert | undefined {
   if (!(SCALARS.get(name)?.fills.includes(target.kind) ?? isBindable(target))) return undefined;
-  if (name === 'JSON' && target.kind === 'string') return (value) => JSON.stringify(value);
+  if (name === 'JSON' && target.kind === 'string') return jsonText;
   if (name === 'ID') return (value) => (Number.isSafeInteger(value) ? String(value) : value);
   if (name === 'Boolean' && target.kind === 'integer') {
     return (value) => (typeof value === 'boolean' ? Number(value) : expected('true or false'));

@@ -10,6 +10,7 @@ import { attempt } from './attempt.ts';
 import { matchName } from './match-name.ts';
 import type { QueryPlan, Row } from './plan.ts';
 import { missingColumn, type OutputContext, planObject, planOutput } from './plan-output.ts';
+import { SCALARS } from './scalars.ts';
 
 /** What a query's rows must provide. */
 export interface Needs {
@@ -69,6 +70,12 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
     if (isObjectType(rowType)) return planObject(rowType, columns, select, context);
     if (keyColumns.length < needs.keys.names.length) return undefined;
     const column = loneColumn(columns, keyColumns, `${field.type}`);
+    if (isListType(type) && column.type.kind === 'array' && SCALARS.has(`${rowType}`)) {
+      throw new Mismatch(
+        `${field.type} takes one row for each item, but the column is ${column.type.text}.`,
+        'Return the items as rows, as arrayJoin() does.',
+      );
+    }
     const decode = planOutput(itemType, column.type, context);
     // By position, since the name of an expression changes with the parameters in it.
     const others = keyColumns.map((key) => quoteIdentifier(key.name));

@@ -39,9 +39,9 @@ function sampleValue(type: ClickHouseType, text: string): unknown {
 }
 
 /** A plausible value of a type. One that cannot be bound gets a blank, for ClickHouse to object to. */
-export function sampleOf(type: ClickHouseType, text: string): Bound {
+export function sampleOf(name: string, type: ClickHouseType, text: string): Bound {
   try {
-    return bindValue(type, sampleValue(type, text));
+    return bindValue(type, sampleValue(type, /zone|tz/i.test(name) ? 'UTC' : text));
   } catch {
     return "''";
   }

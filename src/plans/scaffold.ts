@@ -13,7 +13,7 @@ import {
   namer,
   renameColumns,
 } from './name-columns.ts';
-import { type Parameter, parametersIn } from './parameters.ts';
+import { declarationOf, type Parameter, parametersIn } from './parameters.ts';
 import { checkReadable } from './plan-output.ts';
 import { describeWithSamples, sampleOf } from './samples.ts';
 import { naturalTypeOf } from './scalars.ts';
@@ -45,7 +45,7 @@ async function printView(database: Database, selected: string, name: string): Pr
   const args = parameters.map(printArgument).join(', ');
   const describe = async (sql: string): Promise<Map<string, string>> => {
     const { columns } = await describeWithSamples(database, sql, (text) =>
-      Object.fromEntries(parameters.map(({ name, type }) => [name, sampleOf(type, text)])),
+      Object.fromEntries(parameters.map(({ name, type }) => [name, sampleOf(name, type, text)])),
     );
     return new Map(columns.map(({ name, type }) => [name, type]));
   };
@@ -58,8 +58,8 @@ async function printView(database: Database, selected: string, name: string): Pr
   for (const { type } of columns) checkReadable(type);
 
   const { rowType, types } = printTypes(`${capitalise(name)}Row`, columns);
-  const block = sql.replaceAll('"""', '\\"""').replace(/^/gm, '    ');
-  const field = `${name}${args && `(${args})`}: [${rowType}!]! @live(sql: """\n${block}\n  """)`;
+  const block = sql.replaceAll('"""', '\\"""').replaceAll('\n', '\n    ');
+  const field = `${name}${args && `(${args})`}: [${rowType}!]! @live(sql: """\n    ${block}\n  """)`;
   return [...types, `type Subscription {\n  ${field}\n}`].join('\n\n');
 }
 
@@ -70,7 +70,7 @@ function printArgument({ name, type }: Parameter): string {
       'Put one name there now, and the enum later.',
     );
   }
-  return `${name}: ${naturalTypeOf(type)}${type.nullable ? '' : '!'}`;
+  return declarationOf(name, type);
 }
 
 /** The row's type, then one for each named tuple within it. */

@@ -3,15 +3,19 @@ import { nearMiss, type Problem } from '../catalog/problems.ts';
 import type { Database, QueryError } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
 import { linesBefore, nameOf, tokenize } from '../sql/tokens.ts';
-import { placeInSql } from './plan-binding.ts';
+import { placeInSql } from './parameters.ts';
 
 const UNKNOWN_COLUMN = 47;
 const UNKNOWN_TABLE = 60;
+const CONVERT = 'Convert one side, with CAST or a function such as toString().';
 
 /** By ClickHouse's error number. */
 const MENDS: Readonly<Record<number, string>> = {
   [UNKNOWN_COLUMN]: 'Check the spelling against the table; text goes in single quotes.',
   [UNKNOWN_TABLE]: 'Create the table, or name its database in the SQL or in CLICKHOUSE_URL.',
+  43: CONVERT,
+  53: CONVERT,
+  386: CONVERT,
   46: "Check the function's name: most are case-sensitive.",
   62: 'Mend the SQL at or just before that place.',
   81: 'Check the name of the database.',
@@ -25,6 +29,8 @@ const MENDS: Readonly<Record<number, string>> = {
 export function gistOf({ detail }: QueryError): string {
   const [gist = ''] = detail
     .replace(/^Code: \d+\. (DB::Exception: )*/, '')
+    // This bracket is the one that we close the query with.
+    .replace(/:? failed at position [^:]*: \) ?\. .*/s, ' at the end of the SQL')
     .replace(/:? failed at position \d+ \((.{0,60}?)\)?(?::|\n| \(line|$).*/s, ' at "$1"')
     .split(
       /[.:]? (?:in scope|in query|while executing|while processing|maybe you meant|\([A-Z_]+\) \(version)/i,
@@ -49,10 +55,15 @@ export async function sqlProblem(
   const names = tokens.flatMap((token) => nameOf(token) ?? []);
   const candidates = culprit ? await candidatesFor(database, errorNumber, names) : [];
   const hint = /Maybe you meant:? \[?'?([^'\]?]+)/.exec(detail)?.[1];
+  const sampleMend = tokens.some(({ kind }) => kind === 'parameter')
+    ? 'If a made-up value for a parameter is to blame, give its argument a default.'
+    : undefined;
   return {
     place: placeInSql(definition, line ? Number(line) - 1 : linesBefore(sql, offset)),
     message: `${definition.name}: ${gist}`,
-    mend: hint ? `Did you mean "${hint}"?` : (nearMiss(culprit ?? '', candidates) ?? MENDS[errorNumber]),
+    mend: hint
+      ? `Did you mean "${hint}"?`
+      : (nearMiss(culprit ?? '', candidates) ?? MENDS[errorNumber] ?? sampleMend),
   };
 }
 

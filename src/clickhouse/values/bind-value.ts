@@ -51,11 +51,20 @@ export function bindValue(type: ClickHouseType, value: unknown): Bound {
         ([key, item]) => `${bindValue(type.key, key)}:${bindValue(type.value, item)}`,
       )}}`;
     case 'json':
-      return quoteString(JSON.stringify(objectOf(value)));
+      return quoteString(jsonText(objectOf(value)));
     case 'nothing':
     case 'other':
       return expected('no value');
   }
+}
+
+/** A whole number beyond 2^53 was rounded when the request was parsed, so it is refused. */
+export function jsonText(value: unknown): string {
+  return JSON.stringify(value, (_, item) =>
+    typeof item === 'number' && Math.abs(item) > Number.MAX_SAFE_INTEGER
+      ? expected('numbers beyond 2^53 as strings')
+      : item,
+  );
 }
 
 function bindString(value: unknown, fixedBytes?: number): Bound {

@@ -53,6 +53,9 @@ export function bindDecimal({ precision, scale }: TypeOfKind<'decimal'>, value: 
   if (!digits || digits.whole.length > precision - scale || digits.fraction.length > scale) {
     expected(`a number with at most ${precision - scale} digits before the point and ${scale} after it`);
   }
+  if (typeof value === 'number' && !Number.isSafeInteger(value) && +value.toPrecision(15) !== value) {
+    expected('a string, as a JSON number this long may already have lost digits');
+  }
   return spell(digits);
 }
 

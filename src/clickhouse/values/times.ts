@@ -20,14 +20,16 @@ export function bindDate({ first, last }: TypeOfKind<'date'>, value: unknown): B
 }
 
 /** Binds epoch seconds, since ClickHouse would read a clock time in the zone of the type or the server. */
-export function bindTime({ precision, first, last }: TypeOfKind<'time'>, value: unknown): Bound {
+export function bindTime({ precision, firstMs, lastMs }: TypeOfKind<'time'>, value: unknown): Bound {
   const match = typeof value === 'string' ? TIME.exec(value) : null;
   const [, day = '', hour = 0, minute = 0, second = 0, digits = '', sign, zoneHour = 0, zoneMinute = 0] =
     match ?? [];
   const zoneMinutes = (sign === '-' ? -1 : 1) * (+zoneHour * 60 + +zoneMinute);
   const epochMs = startOfDayMs(day) + ((+hour * 60 + +minute - zoneMinutes) * 60 + +second) * 1000;
   if (Number.isNaN(epochMs)) expected('an ISO 8601 time with a zone, such as 2026-11-11T08:00:00Z');
-  if (epochMs < Date.parse(first) || epochMs > Date.parse(last)) expected(`a time from ${first} to ${last}`);
+  if (epochMs < firstMs || epochMs > lastMs) {
+    expected(`a time from ${new Date(firstMs).toISOString()} to ${new Date(lastMs).toISOString()}`);
+  }
   const fraction = digits.replace(/0+$/, '');
   if (fraction.length > precision) {
     expected(precision ? `a time with at most ${precision} decimals of a second` : 'a time in whole seconds');

@@ -14,7 +14,7 @@ type Shape =
   | { readonly kind: 'string'; readonly fixedBytes?: number }
   | { readonly kind: 'enum'; readonly names: readonly string[] }
   | { readonly kind: 'date'; readonly first: string; readonly last: string }
-  | { readonly kind: 'time'; readonly precision: number; readonly first: string; readonly last: string }
+  | { readonly kind: 'time'; readonly precision: number; readonly firstMs: number; readonly lastMs: number }
   | { readonly kind: 'array'; readonly element: ClickHouseType }
   | { readonly kind: 'tuple'; readonly elements: readonly Element[] }
   | { readonly kind: 'map'; readonly key: ClickHouseType; readonly value: ClickHouseType }
@@ -124,11 +124,10 @@ function leafOf(name: string, args: readonly Token[][]): Shape {
 }
 
 function timeOf(precision: number | undefined): Shape {
-  if (precision === undefined) {
-    return { kind: 'time', precision: 0, first: '1970-01-01T00:00:00Z', last: '2106-02-07T06:28:15Z' };
-  }
+  if (precision === undefined)
+    return { kind: 'time', precision: 0, firstMs: 0, lastMs: (2 ** 32 - 1) * 1000 };
   const last = precision === 9 ? '2262-04-11T23:47:15Z' : '2299-12-31T23:59:59Z';
-  return { kind: 'time', precision, first: '1900-01-01T00:00:00Z', last };
+  return { kind: 'time', precision, firstMs: Date.UTC(1900), lastMs: Date.parse(last) };
 }
 
 /** The type and all that are nested in it. */

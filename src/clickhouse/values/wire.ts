@@ -59,7 +59,10 @@ export function plainDecoder(type: ClickHouseType): Decode {
       return eachOf(plainDecoder(type.element));
     case 'map': {
       const [key, value] = [plainDecoder(type.key), plainDecoder(type.value)];
-      return (wire) => Object.fromEntries((wire as unknown[][]).map(([k, v]) => [key(k), value(v)]));
+      return orNull((wire: unknown[][]) => {
+        const object = Object.fromEntries(wire.map(([k, v]) => [key(k), value(v)]));
+        return Object.keys(object).length === wire.length ? object : expected('a map with no key twice');
+      });
     }
     case 'tuple': {
       const decoders = type.elements.map((element) => plainDecoder(element.type));
