@@ -27,7 +27,7 @@ export function adminControl({ url, adminToken }: { url: string; adminToken: str
       throw new OperatorError(`The gateway at ${origin} is not answering: ${cause}`);
     });
     const answer = await response.json().catch(() => undefined);
-    if (response.ok && answer) return answer.followed;
+    if (response.ok && answer) return answer.isRead;
     const reasons: Record<number, string> = {
       401: 'The admin token is wrong.',
       404: 'Its admin routes are off. Start it with LIVEHOUSE_ADMIN_TOKEN.',
