@@ -1,0 +1,62 @@
+/** A query that is quicker than this has too little to gain. */
+const LEAST_FULL_MS = 25;
+/** Building and checking states costs a few full runs, so a group must first show that it keeps refreshing. */
+const SLOW_RUNS_BEFORE_TRYING = 2;
+/** How many full runs' worth of time incremental refreshes may lose before they are given up. */
+const CREDIT_RUNS = 5;
+const LEAST_CHECK_INTERVAL_MS = 60_000;
+/** Checks take up at most one part in this many of the time. */
+const CHECK_SHARE = 200;
+const FIRST_REST_MS = 60_000;
+const LONGEST_REST_MS = 3_600_000;
+
+/** Decides, from measured times alone, whether a group is refreshed incrementally and when that is checked. */
+export class Pace {
+  #slowRuns = 0;
+  #fullMs = 0;
+  #creditMs = 0;
+  #checkAtMs = 0;
+  #restMs = FIRST_REST_MS;
+  #restsUntilMs = 0;
+
+  get pays(): boolean {
+    return this.#creditMs > 0;
+  }
+
+  isWorthTrying(nowMs: number): boolean {
+    return this.#slowRuns >= SLOW_RUNS_BEFORE_TRYING && nowMs >= this.#restsUntilMs;
+  }
+
+  isCheckDue(nowMs: number): boolean {
+    return nowMs >= this.#checkAtMs;
+  }
+
+  /** Says whether the run was slow. */
+  ranInFull(tookMs: number): boolean {
+    this.#slowRuns = tookMs >= LEAST_FULL_MS ? this.#slowRuns + 1 : 0;
+    this.#fullMs = tookMs;
+    this.#creditMs = CREDIT_RUNS * tookMs;
+    return this.#slowRuns > 0;
+  }
+
+  checked(fullMs: number, nowMs: number): void {
+    this.#fullMs = fullMs;
+    this.#checkAtMs = nowMs + Math.max(LEAST_CHECK_INTERVAL_MS, CHECK_SHARE * fullMs);
+  }
+
+  refreshed(tookMs: number): void {
+    this.#creditMs = Math.min(this.#creditMs + this.#fullMs - tookMs, CREDIT_RUNS * this.#fullMs);
+  }
+
+  /** The states were tried, and the full query had to run after all. */
+  wasted(tookMs: number): void {
+    this.#creditMs -= tookMs;
+  }
+
+  /** Runs in full for a while, and for twice as long each time. */
+  rest(nowMs: number): void {
+    this.#restsUntilMs = nowMs + this.#restMs;
+    this.#restMs = Math.min(2 * this.#restMs, LONGEST_REST_MS);
+    this.#checkAtMs = 0;
+  }
+}
