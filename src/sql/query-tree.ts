@@ -9,9 +9,19 @@ export interface TreeNode {
   readonly children: TreeNode[];
 }
 
-/** The query as ClickHouse understands it, not yet optimised: names, positions and `*` resolved, operators as calls. */
-export async function readQueryTree(database: Database, { sql, params }: Statement): Promise<TreeNode> {
-  const lines = await database.rows<[string]>({ sql: `EXPLAIN QUERY TREE passes = 1 ${sql}`, params });
+/**
+ * The query as ClickHouse understands it, before any optimising: names, positions and `*` resolved, operators as
+ * calls. With no passes it is only parsed.
+ */
+export async function readQueryTree(
+  database: Database,
+  { sql, params }: Statement,
+  passes: 0 | 1 = 1,
+): Promise<TreeNode> {
+  const lines = await database.rows<[string]>({
+    sql: `EXPLAIN QUERY TREE passes = ${passes} ${sql}`,
+    params,
+  });
   const open: TreeNode[] = [];
   for (const [line] of lines) {
     const text = line.trimStart();
