@@ -34,14 +34,14 @@ export async function takeSnapshot(
     `SELECT '' AS id, toUInt64(0) AS definition,
         cityHash64(database, name, engine, if(engine IN (${FORWARDING_ENGINES}), toString(uuid), '')) AS contents
       FROM system.tables WHERE ${IN_LOCAL_DATABASE} AND NOT startsWith(name, '.tmp')`,
-    // Some databases give their tables no UUID.
+    // Some databases show no UUIDs. A part's path then still has one.
     `SELECT ${id}, cityHash64(create_table_query),
         cityHash64(if(empty(uuid), toString(metadata_modification_time), toString(uuid)))
       ${asked('tables', id)} AND ${IN_LOCAL_DATABASE}`,
     `SELECT ${id}, 0, cityHash64(ifNull(total_rows, 0), ifNull(total_bytes, 0))
       ${asked('tables', id)} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
     grants.parts &&
-      `SELECT concat(database, '.', table), 0, cityHash64(name, bytes_on_disk)
+      `SELECT concat(database, '.', table), 0, cityHash64(path, bytes_on_disk)
         ${asked('parts', "concat(database, '.', table)")} AND active`,
     grants.dictionaries &&
       `SELECT ${id}, 0, cityHash64(last_successful_update_time, loading_duration, element_count)

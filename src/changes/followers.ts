@@ -14,7 +14,7 @@ export interface Subject {
 
 /** Who reads which table: turns news about tables into calls to followers. */
 export class Followers {
-  /** Keyed by content, as a reload brings equal sources in new objects. */
+  /** Keyed by their statements, as a reload brings the same sources in new objects. */
   readonly #subjects = new Map<string, Subject>();
   readonly #keys = new WeakMap<Sources, string>();
   /** By both names of each table. */
@@ -46,7 +46,7 @@ export class Followers {
 
   /** Makes these the known sources. Others stay only if they are still followed. */
   track(all: readonly Sources[]): void {
-    const kept = new Set(all.map((sources) => this.#subjectOf(sources)));
+    const kept = new Set(all.map((sources) => Object.assign(this.#subjectOf(sources), { sources })));
     for (const [key, subject] of this.#subjects) {
       if (!kept.has(subject) && subject.followers.size === 0) this.#subjects.delete(key);
     }
@@ -105,7 +105,7 @@ export class Followers {
   }
 
   #keyOf(sources: Sources): string {
-    const key = this.#keys.get(sources) ?? JSON.stringify(sources);
+    const key = this.#keys.get(sources) ?? JSON.stringify(sources.statements);
     this.#keys.set(sources, key);
     return key;
   }

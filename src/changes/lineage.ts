@@ -63,14 +63,15 @@ export class Lineage {
 
   async #add(trace: Trace, reference: Reference): Promise<void> {
     if (reference.kind === 'clock') trace.readsClock = true;
-    else if (reference.kind === 'opaque') trace.polled.set(reference.name, 'its contents cannot be watched');
     else if (reference.kind === 'merge') {
       const { database = this.currentDatabase, pattern } = reference;
       const names = await this.#matching(`database = ${quoteString(database)}`, pattern);
       for (const name of names) await this.#add(trace, name);
     } else if (!CONSTANT_TABLES.test(reference.name)) {
       const table = this.find(reference.name);
-      if (table) trace.read.add(table);
+      if (table && (reference.kind !== 'call' || table.engine === 'View')) trace.read.add(table);
+      else if (reference.kind === 'call')
+        trace.polled.set(`${reference.name}()`, 'its contents cannot be watched');
       else if (reference.kind === 'table') {
         trace.unlisted.add(reference.name);
         trace.polled.set(reference.name, 'it is not a local table that this user can see');

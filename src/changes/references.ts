@@ -1,7 +1,7 @@
 import type { Database, Statement } from '../clickhouse/database.ts';
 import { descendants, readQueryTree, type TreeNode, under } from '../sql/query-tree.ts';
 import { unquote } from '../sql/quote.ts';
-import { tokenize } from '../sql/tokens.ts';
+import { parameterOf, type Token, tokenize } from '../sql/tokens.ts';
 
 /** Something that one query names. A table's name may lack its database. */
 export type Reference =
@@ -10,8 +10,8 @@ export type Reference =
   | { readonly kind: 'identifier'; readonly name: string }
   | { readonly kind: 'merge'; readonly database: string | undefined; readonly pattern: string }
   | { readonly kind: 'clock' }
-  /** Its contents may change with no sign in the system tables. */
-  | { readonly kind: 'opaque'; readonly name: string };
+  /** A parameterised view, or else a table function that cannot be watched. */
+  | { readonly kind: 'call'; readonly name: string };
 
 const CLOCK = /^(now|now64|nowInBlock|nowInBlock64|current_timestamp|localtimestamp|utc_?timestamp)$/i;
 const TAKES_TABLE = /^(dictGet|dictHas$|dictIsIn$|joinGet|dictionary$)/;
@@ -26,13 +26,20 @@ export async function readReferences(database: Database, statement: Statement): 
 }
 
 /** The same for a view's stored query. With parameters it cannot be resolved, so it is only parsed. */
-export function readViewReferences(database: Database, select: string): Promise<Reference[]> {
+export async function readViewReferences(database: Database, select: string): Promise<Reference[]> {
   const parameters = tokenize(select).filter(({ kind }) => kind === 'parameter');
-  const blanked = parameters.reduceRight(
-    (sql, { start, end }) => `${sql.slice(0, start)}\`{}.{}\`${sql.slice(end)}`,
+  const sql = parameters.reduceRight(
+    (text, token) => `${text.slice(0, token.start)}${standIn(token)}${text.slice(token.end)}`,
     select,
   );
-  return readReferences(database, { sql: parameters.length > 0 ? `run_passes = 0 ${blanked}` : select });
+  return descendants(await readQueryTree(database, { sql }, parameters.length > 0 ? 0 : 1)).flatMap(
+    referencesOf,
+  );
+}
+
+/** A table that a parameter names must come out as one that cannot be found, and so be polled. */
+function standIn(parameter: Token): string {
+  return parameterOf(parameter).type === 'Identifier' ? 'parameter.table' : 'NULL';
 }
 
 function referencesOf(node: TreeNode): Reference[] {
@@ -45,23 +52,16 @@ function referencesOf(node: TreeNode): Reference[] {
   if (!called) return [];
   const operands = under(node, 'ARGUMENTS');
   const [first, second] = operands.map(spelling);
-  if (TAKES_SET.test(called))
-    return operands
-      .slice(1)
-      .flatMap(identified)
-      .filter(({ name }) => name !== '{}.{}');
+  if (TAKES_SET.test(called)) return operands.slice(1).flatMap(identified);
   if (TAKES_TABLE.test(called) && first) return [{ kind: 'table', name: first }];
   if (!table_function_name || SELF_CONTAINED.test(called)) return [];
   if (called === 'merge' && first && (operands.length === 1 || second)) {
     return [{ kind: 'merge', database: second && first, pattern: second ?? first }];
   }
-  // Unresolved, a parameterised view looks like a table function.
-  return [called.includes('.') ? { kind: 'table', name: called } : { kind: 'opaque', name: `${called}()` }];
+  return [{ kind: 'call', name: called }];
 }
 
-function identified({
-  attributes: { identifier },
-}: TreeNode): { kind: 'table' | 'identifier'; name: string }[] {
+function identified({ attributes: { identifier } }: TreeNode): Reference[] {
   return identifier ? [{ kind: identifier.includes('.') ? 'table' : 'identifier', name: identifier }] : [];
 }
 
