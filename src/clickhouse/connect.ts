@@ -6,7 +6,7 @@ import { type Limits, Server } from './server.ts';
 export function connect(url: string, limits: Limits): Database & { close(): Promise<void> } {
   const server = new Server(url, limits);
   const database = databaseOver(
-    (request) => server.run(request),
+    (request) => server.run(request, { name: 'command' }),
     async () => (await server.profile()).canSet,
   );
   return { ...database, close: () => server.close() };

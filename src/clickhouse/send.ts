@@ -10,15 +10,15 @@ const PATIENCE_MS = 3000;
 /** ClickHouse puts a late error in the last 16 KiB of the answer. */
 const TAIL_BYTES = 17 * 1024;
 
-export function newQueryId(): string {
-  return `livehouse-${randomUUID()}`;
+export function newQueryId(name: string): string {
+  return `livehouse-${name}-${randomUUID()}`;
 }
 
 /** Sends one of the gateway's own trivial statements. */
 export function ask<Answer>(
   client: ClickHouseClient,
   request: Request<Answer>,
-  queryId = newQueryId(),
+  queryId = newQueryId('control'),
 ): Promise<Answer> {
   return send(client, request, queryId, AbortSignal.timeout(PATIENCE_MS));
 }

@@ -12,6 +12,8 @@ import { newQueryId, send } from './send.ts';
 export type Limits = Pick<Settings, 'queryTimeoutMs' | 'maxResultBytes'>;
 
 export interface RunOptions {
+  /** What an operator finds the query by, such as its view. */
+  readonly name: string;
   readonly signal?: AbortSignal;
   /** Called once, when the query is no longer in ClickHouse. That can be long after `run` has rejected. */
   readonly onEnd?: () => void;
@@ -33,28 +35,36 @@ export class Server {
   }
 
   profile(): Promise<Profile> {
-    return this.#profile ?? this.probe();
-  }
-
-  /** Proves that the server runs queries, by reading the profile afresh. */
-  probe(): Promise<Profile> {
-    this.#profile = readProfile(this.#client, this.#limits.queryTimeoutMs);
-    this.#profile.catch(() => {
+    this.#profile ??= readProfile(this.#client, this.#limits.queryTimeoutMs).catch((error) => {
       this.#profile = undefined;
+      throw error;
     });
     return this.#profile;
   }
 
-  async run<Answer>(request: Request<Answer>, { signal, onEnd }: RunOptions = {}): Promise<Answer> {
-    const queryId = newQueryId();
+  /** Proves that the server runs queries, by reading the profile afresh. Other statements do not wait for it. */
+  async probe(): Promise<void> {
+    this.#profile = Promise.resolve(await readProfile(this.#client, this.#limits.queryTimeoutMs));
+  }
+
+  async run<Answer>(request: Request<Answer>, { name, signal, onEnd }: RunOptions): Promise<Answer> {
+    const queryId = newQueryId(name);
     let ended = Promise.resolve();
     try {
-      const settings = { ...(await this.profile()).settings, ...request.settings };
+      const profile = await this.profile();
+      // ClickHouse drops the comment from a query that has parameters, so the id and the log have the name too.
+      const comment = `livehouse: ${name}`;
+      const sql = `/* ${comment} */ ${request.sql}`;
+      const settings = {
+        ...profile.settings,
+        ...(profile.canSet && { log_comment: comment }),
+        ...request.settings,
+      };
       if (signal?.aborted || this.#isClosed) throw cancelled();
       const maxBytes = request.maxBytes ?? this.#limits.maxResultBytes;
       const hangUp = new AbortController();
       this.#running.add(queryId);
-      const sent = send(this.#client, { ...request, settings, maxBytes }, queryId, hangUp.signal);
+      const sent = send(this.#client, { ...request, sql, settings, maxBytes }, queryId, hangUp.signal);
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
         if (refusesSetting(error)) this.#profile = undefined;
         if (provesEnd(error) || this.#isClosed) throw error;

@@ -62,8 +62,7 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
   }
 
   async function run<Answer>(job: Job, request: Request<Answer>): Promise<Answer> {
-    const labelled = { ...request, sql: `/* livehouse: ${job.view.replaceAll('*', '')} */ ${request.sql}` };
-    const work = (upstream: Upstream): Promise<Answer> => runInSlot(upstream, job, labelled);
+    const work = (upstream: Upstream): Promise<Answer> => runInSlot(upstream, job, request);
     try {
       return await (request.data === undefined ? failOver(work) : primary.attempt(work));
     } catch (error) {
@@ -86,21 +85,33 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     const release = await upstream.acquire(job).finally(metrics.waitSeconds.startTimer({ view }));
     let isSent = false;
     try {
-      return await viewBreakers.execute(job, async () => {
+      return await viewBreakers.execute(job, () => {
         isSent = true;
-        job.startedAtMs ??= Date.now();
-        metrics.queries.inc({ view });
-        const startMs = performance.now();
-        const answer = await upstream.server.run(request, { signal, onEnd: release });
-        const endMs = performance.now();
-        metrics.querySeconds.observe({ view }, (endMs - startMs) / 1000);
-        job.busyMs += endMs - Math.max(startMs, job.countedUntilMs);
-        job.countedUntilMs = endMs;
         job.fromBackup ||= upstream === backup;
-        return answer;
+        return timed(job, () => upstream.server.run(request, { name: view, signal, onEnd: release }));
       });
     } finally {
       if (!isSent) release();
+    }
+  }
+
+  async function timed<Answer>(job: Job, query: () => Promise<Answer>): Promise<Answer> {
+    const { view } = job;
+    const startMs = performance.now();
+    let hasWorked = true;
+    job.startedAtMs ??= Date.now();
+    metrics.queries.inc({ view });
+    try {
+      return await query();
+    } catch (error) {
+      // A view rests for as long as it has worked, and must not rest for having waited on a dead server.
+      hasWorked = !isFault(error, 'server');
+      throw error;
+    } finally {
+      const endMs = performance.now();
+      metrics.querySeconds.observe({ view }, (endMs - startMs) / 1000);
+      if (hasWorked) job.busyMs += endMs - Math.max(startMs, job.countedUntilMs);
+      job.countedUntilMs = endMs;
     }
   }
 

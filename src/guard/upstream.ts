@@ -111,7 +111,7 @@ export class Upstream {
   async #sitOut({ fault, message, detail }: QueryError): Promise<void> {
     if (this.#isClosed) return;
     const { log } = this.#services;
-    log.error({ server: this.name, detail }, 'ClickHouse is unavailable');
+    log.error({ server: this.name, cause: detail }, 'ClickHouse is unavailable');
     this.#outage = new Refusal(fault, message, { detail });
     this.queue.refuseAll(this.#outage);
     // Queries stuck on this server keep its own slots, but the backup and other nodes need the cluster's.

@@ -45,8 +45,8 @@ export class ViewBreakers {
       handleWhen((error) => isFault(error, 'view') && error.code === 'QUERY_FAILED'),
       { breaker: new ConsecutiveBreaker(FAILURES_IN_A_ROW), halfOpenAfter: PAUSE_MS },
     );
-    breaker.onBreak(() => this.#log.warn({ view }, 'The view is paused for new instances'));
-    breaker.onReset(() => this.#log.info({ view }, 'The view takes new instances again'));
+    breaker.onBreak(() => this.#log.warn({ view }, 'the view is paused for new instances'));
+    breaker.onReset(() => this.#log.info({ view }, 'the view takes new instances again'));
     this.byView.set(view, breaker);
     return breaker;
   }

@@ -8,9 +8,6 @@ export interface Batch {
   readonly data: string;
 }
 
-/** Below this many characters, a batch is worth putting in one part with others. */
-const SMALL_LENGTH = 16 * 1024;
-
 /** How ClickHouse is to read `valuesOf`. Its default way with times refuses epoch seconds before 1970. */
 export const LITERALS_ONLY = {
   date_time_input_format: 'basic',
@@ -24,8 +21,4 @@ export function batchOf(plan: InsertPlan, rows: readonly BoundRow[]): Batch {
 
 export function valuesOf(rows: readonly BoundRow[]): string {
   return rows.map((row) => `(${row.join(',')})`).join(',');
-}
-
-export function isSmall({ data }: Batch): boolean {
-  return data.length < SMALL_LENGTH;
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { Counter } from 'prom-client';
 import type { Caller } from '../access/caller.ts';
 import { QueryError } from '../clickhouse/database.ts';
@@ -7,7 +8,7 @@ import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { type Batch, batchOf, isSmall } from './batch.ts';
+import { type Batch, batchOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
 import type { InsertPlan } from './plan-insert.ts';
 import { Writer } from './writer.ts';
@@ -23,6 +24,8 @@ export interface Inserter {
 const PENDING_REQUESTS = 8;
 /** What a waiting mutation costs beyond its rows, roughly. */
 const OVERHEAD_BYTES = 2048;
+/** Beyond this many characters, a batch is worth a part of its own. */
+const SMALL_LENGTH = 16 * 1024;
 /** These differ between two tokens of one caller, who may well renew a token before retrying. */
 const PASSING_CLAIMS = new Set(['exp', 'iat', 'nbf', 'jti', 'auth_time', 'nonce', 'sid', 'at_hash']);
 
@@ -68,8 +71,9 @@ export function createInserter(
 
   function route(batch: Batch, key: unknown, caller: Caller): Promise<void> {
     const { definition, target, sql } = batch.plan;
+    // A token covers a whole insert, and a retry would not meet the same neighbours. So these go alone.
     if (key != null) return store(batch, digest(identityOf(caller), definition.name, key));
-    if (!isSmall(batch)) return store(batch);
+    if (batch.data.length > SMALL_LENGTH) return store(batch);
     // Where a failure cannot be pinned on one mutation, only those of one tenant may share it.
     return coalescer.add(JSON.stringify([definition.name, sql, target.isAlone || identityOf(caller)]), batch);
   }
@@ -77,7 +81,7 @@ export function createInserter(
   async function store(batch: Batch, keyToken?: string): Promise<void> {
     const { definition, target } = batch.plan;
     try {
-      await writer.write(batch, keyToken);
+      await writer.write(batch, keyToken ?? randomUUID());
     } catch (error) {
       if (error instanceof Refusal || !isFault(error, 'server', 'view', 'cancelled')) throw error;
       const advice = keyToken ? 'Retry with the same idempotencyKey.' : 'A retry may store them twice.';
@@ -90,7 +94,7 @@ export function createInserter(
     }
     // The rows are stored, so the mutation must succeed. The watcher makes up for a lost announcement.
     await Promise.all(target.names.map((table) => announce(table))).catch((error) =>
-      log.warn({ view: definition.name, err: error }, 'Could not announce an insert'),
+      log.warn({ view: definition.name, err: error }, 'could not announce an insert'),
     );
   }
 

@@ -1,7 +1,8 @@
 import type { Database } from '../clickhouse/database.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { type Batch, LITERALS_ONLY, valuesOf } from './batch.ts';
-import { type BoundRow, OMITTED } from './plan-insert.ts';
+import type { BoundRow } from './plan-insert.ts';
+import { DEFAULT } from './target.ts';
 
 /**
  * The rows of a batch that its table lacks. It looks only where that has a clear answer and writing them
@@ -11,7 +12,7 @@ export async function findMissingRows(database: Database, { plan, rows }: Batch)
   const { target, columns } = plan;
   const isCompared = columns.map(
     ({ type, defaultKind }, at) =>
-      defaultKind !== 'EPHEMERAL' && !/\bJSON\b/.test(type) && rows.every((row) => row[at] !== OMITTED),
+      defaultKind !== 'EPHEMERAL' && !/\bJSON\b/.test(type) && rows.every((row) => row[at] !== DEFAULT),
   );
   const compared = columns.filter((_, at) => isCompared[at]);
   if (target.engine !== 'MergeTree' || !target.isAlone || compared.length === 0) return [];

@@ -19,9 +19,8 @@ import { planInput } from '../plans/plan-input.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { type Column, inspectTarget, type Target } from './target.ts';
 
-/** A row's values in the order of the plan's columns. One that was left out is `OMITTED`. */
+/** A row's values in the order of the plan's columns. */
 export type BoundRow = readonly Bound[];
-export const OMITTED = 'DEFAULT';
 
 export interface InsertPlan {
   readonly definition: InsertDefinition;
@@ -29,8 +28,6 @@ export interface InsertPlan {
   readonly columns: readonly Column[];
   /** The statement that rows follow, in Values format. */
   readonly sql: string;
-  /** The server can gather inserts into one part and still deduplicate each by its own token. */
-  readonly gathersByToken: boolean;
   /** Checks every value of the `rows` argument. Throws `BAD_USER_INPUT`, or `FORBIDDEN` for a claim. */
   bind(rows: unknown): BoundRow[];
 }
@@ -71,16 +68,11 @@ export async function planInsert(
   if (takesKey && target.duplicates) fail(target.duplicates);
   if (problems.length > 0) return undefined;
 
-  // The first version on which that was tested.
-  const [isRecent] = await database.rows<[number]>({
-    sql: "SELECT arrayMap(part -> toUInt32OrZero(part), splitByChar('.', version())) >= [26, 7]",
-  });
   return {
     definition,
     target,
     columns,
     sql: `INSERT INTO ${target.sql} (${names}) FORMAT Values`,
-    gathersByToken: isRecent?.[0] === 1 && target.engine.endsWith('MergeTree'),
     bind: (rows) => ([rows ?? []].flat() as InputRow[]).map((row, index) => bindRow(cells, row, index)),
   };
 }
@@ -130,7 +122,7 @@ function planCell(
   }
   const bind = planInput(field, parseType(column.type));
   const isClaim = directiveOn(field, 'claim') !== undefined;
-  return { column, bind: (row) => (row[name] === undefined && !isClaim ? OMITTED : bind(row[name])) };
+  return { column, bind: (row) => (row[name] === undefined && !isClaim ? column.omitted : bind(row[name])) };
 }
 
 async function checkMayWrite(database: Database, { sql: table }: Target, columns: string): Promise<void> {

@@ -2,7 +2,7 @@ import { nearMiss } from '../catalog/problems.ts';
 import { Lineage } from '../changes/lineage.ts';
 import type { Table } from '../changes/system-tables.ts';
 import { readTableName } from '../changes/table-names.ts';
-import type { Database, Params } from '../clickhouse/database.ts';
+import type { Bound, Database, Params } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteIdentifier, quoteString } from '../sql/quote.ts';
@@ -12,7 +12,11 @@ export interface Column {
   readonly type: string;
   /** MATERIALIZED, ALIAS, EPHEMERAL, DEFAULT or empty. */
   readonly defaultKind: string;
+  /** What is sent for a value that was left out. */
+  readonly omitted: Bound;
 }
+
+export const DEFAULT = 'DEFAULT';
 
 /** A table that can be written to, and what becomes of the rows. */
 export interface Target {
@@ -69,18 +73,38 @@ export async function inspectTarget(database: Database, name: string): Promise<T
     duplicates ??= await findDuplicates(database, next, definition);
   }
 
-  const columns = await database.rows<[string, string, string]>({
-    sql: 'SELECT name, type, default_kind FROM system.columns WHERE database = {database:String} AND table = {table:String}',
-    params: paramsOf(table),
-  });
   return {
     sql: `${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)}`,
     engine: table.engine,
-    columns: columns.map(([name, type, defaultKind]) => ({ name, type, defaultKind })),
+    columns: await readColumns(database, table),
     names: [...forwarded],
     isAlone: reached.size === 1,
     duplicates,
   };
+}
+
+async function readColumns(database: Database, table: Table): Promise<Column[]> {
+  const rows = await database.rows<[string, string, string]>({
+    sql: `SELECT name, type, default_kind FROM system.columns
+      WHERE database = {database:String} AND table = {table:String}`,
+    params: paramsOf(table),
+  });
+  const columns: Column[] = [];
+  for (const [name, type, defaultKind] of rows) {
+    // For an enum, the DEFAULT keyword stores 0 even if that is no member. Then the table cannot be read.
+    const needsLiteral = defaultKind === '' && /^(?!Aggregate).*\bEnum\d/.test(type);
+    const omitted = needsLiteral ? await defaultOf(database, type) : DEFAULT;
+    columns.push({ name, type, defaultKind, omitted });
+  }
+  return columns;
+}
+
+/** Within an array, ClickHouse prints any value as a literal. */
+async function defaultOf(database: Database, type: string): Promise<Bound> {
+  const rows = await database.rows({
+    sql: `SELECT toString([defaultValueOfTypeName(${quoteString(type)})])`,
+  });
+  return String(rows).slice(1, -1);
 }
 
 function paramsOf({ database, name }: Table): Params {

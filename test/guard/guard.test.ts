@@ -65,7 +65,10 @@ describe('promise 6: the cap', () => {
     await expect
       .poll(running)
       .toEqual([
-        { query: `/* livehouse: sales */ ${ENDLESS.sql}`, query_id: expect.stringMatching(/^livehouse-/) },
+        {
+          query: `/* livehouse: sales */ ${ENDLESS.sql}`,
+          query_id: expect.stringMatching(/^livehouse-sales-/),
+        },
       ]);
     await guard.close();
     await failed;
