@@ -78,7 +78,8 @@ export function createLineup(
       views: lineUp(views, (plan) => {
         const loader = createViewLoader(services, open, plan, lookups, incremental.rowsFor(plan));
         const monitor = monitorOf(plan.definition.name);
-        const patienceMs = settings.queryTimeoutMs / 2;
+        // With peers, a refresh may first wait out the throttle on the node that runs it.
+        const patienceMs = settings.queryTimeoutMs / 2 + (settings.redisUrl ? plan.definition.throttleMs : 0);
         return new LiveView(plan, cluster.share(plan, loader), {
           follow,
           admit,

@@ -7,7 +7,7 @@ import {
   isInputObjectType,
 } from 'graphql';
 import { directiveOn } from '../catalog/directives.ts';
-import { isExactNumber } from '../catalog/scalars.ts';
+import { isExactNumber } from '../clickhouse/values/numbers.ts';
 import { ClientError } from '../errors.ts';
 import type { Args } from '../plans/plan.ts';
 import { type Caller, claimsOf } from './caller.ts';

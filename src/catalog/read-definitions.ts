@@ -108,10 +108,11 @@ export function readDefinitions(declared: GraphQLSchema, report: Report): Declar
         report({ place: base.place, message: `${parent.name}.${field.name} ${message}`, mend });
       const used = FIELD_DIRECTIVES.filter((name) => directiveOn(field, name));
       if (used.length > 1) complain(`has both @${used.join(' and @')}.`, 'Keep one of them.');
-      if (used.length === 0 && field.args.some((argument) => directiveOn(argument, 'claim'))) {
+      for (const name of used.length === 0 ? (['claim', 'range'] as const) : []) {
+        if (!field.args.some((argument) => directiveOn(argument, name))) continue;
         complain(
-          'has a @claim argument that nothing reads.',
-          'Your own resolvers read context.caller.claims.',
+          `has a @${name} argument that nothing reads.`,
+          'It works with @live, @feed, @lookup and @insert.',
         );
       }
 

@@ -1,16 +1,8 @@
 import { addResolversToSchema } from '@graphql-tools/schema';
 import { GraphQLError, type GraphQLScalarTypeConfig, type GraphQLSchema, Kind, print } from 'graphql';
+import { isExactNumber } from '../clickhouse/values/numbers.ts';
 
 type Coercion = Pick<GraphQLScalarTypeConfig<unknown, unknown>, 'serialize' | 'parseValue' | 'parseLiteral'>;
-
-/** A double holds any decimal number of this many digits exactly. */
-const EXACT_DIGITS = 15;
-
-/** A number that came as JSON has been through a double. This tells whether it is surely what was sent. */
-export function isExactNumber(value: number): boolean {
-  if (Number.isInteger(value)) return Number.isSafeInteger(value);
-  return Number(value.toPrecision(EXACT_DIGITS)) === value;
-}
 
 /** A scalar that travels as text both ways. Whether the text fits is judged against the column's type. */
 function textScalar(name: string, { takesNumbers }: { takesNumbers: boolean }): Coercion {

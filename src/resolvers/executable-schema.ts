@@ -57,6 +57,7 @@ export function checkResolvers(catalog: Catalog, resolved: ReadonlySet<string>):
 function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
   const { plans, views, feeds, inserter, charge } = backend;
   const resolvers: FieldResolvers = {};
+  // Each is given as `{ resolve }`: a bare function would be replaced by a bound copy, and lose its role.
   const add = (type: unknown, fields: object): void => {
     resolvers[`${type}`] = { ...resolvers[`${type}`], ...fields };
   };
@@ -65,13 +66,13 @@ function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
   const selectJoins = createJoinSelector(binders);
   for (const [name, plan] of plans.lookups) {
     const { parent, field } = plan.definition;
-    add(parent, { [field.name]: lookupResolver(backend, plan, binders.get(name) as Bind) });
+    add(parent, { [field.name]: { resolve: lookupResolver(backend, plan, binders.get(name) as Bind) } });
   }
   for (const plan of plans.views) {
     const { name, query: hasTwin } = plan.definition;
     const { subscription, query } = viewResolvers(plan, views.get(name) as LiveView, selectJoins);
     add(declared.getSubscriptionType(), subscription);
-    if (hasTwin) add(declared.getQueryType() ?? 'Query', { [name]: query });
+    if (hasTwin) add(declared.getQueryType() ?? 'Query', { [name]: { resolve: query } });
   }
   for (const plan of plans.feeds) {
     add(

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 import { tokenIn } from '../access/tokens.ts';
-import { ClientError, messageOf, OperatorError } from '../errors.ts';
+import { ClientError } from '../errors.ts';
 import { DURATION_HINT, parseDurationMs } from '../units.ts';
 import { respondError, respondJson } from './respond.ts';
 
@@ -27,12 +27,12 @@ function digest(text: string): Buffer {
 async function readOrder(request: IncomingMessage): Promise<{ table: string; forMs: number }> {
   // Node reads no more than the stated length.
   if (!(Number(request.headers['content-length']) <= MAX_BODY_BYTES)) {
-    throw new OperatorError(`Send a Content-Length of at most ${MAX_BODY_BYTES} bytes.`);
+    throw new ClientError('BAD_USER_INPUT', `Send a Content-Length of at most ${MAX_BODY_BYTES} bytes.`);
   }
   const { data } = orderSchema.safeParse(await json(request).catch(() => undefined));
-  if (!data) throw new OperatorError('Send JSON such as {"table":"orders"}.');
+  if (!data) throw new ClientError('BAD_USER_INPUT', 'Send JSON such as {"table":"orders"}.');
   const forMs = parseDurationMs(data.for);
-  if (!forMs) throw new OperatorError(`"for" takes ${DURATION_HINT}.`);
+  if (!forMs) throw new ClientError('BAD_USER_INPUT', `"for" takes ${DURATION_HINT}.`);
   return { table: data.table, forMs };
 }
 
@@ -55,18 +55,14 @@ export function createAdminRoutes(adminToken: string): Map<string, AdminRoute> {
       try {
         respondJson(response, 200, await act(request, controls));
       } catch (error) {
-        const isBad = error instanceof OperatorError;
-        respondError(
-          response,
-          isBad ? 400 : 503,
-          new ClientError(isBad ? 'BAD_USER_INPUT' : 'UNAVAILABLE', messageOf(error)),
-        );
+        if (!(error instanceof ClientError)) throw error;
+        respondError(response, error.code === 'BAD_USER_INPUT' ? 400 : 503, error);
       }
     };
   const order = (name: 'announce' | 'hold' | 'release'): AdminRoute =>
     route(async (request, controls) => {
       const { table, forMs } = await readOrder(request);
-      return { table, followed: await controls[name](table, forMs) };
+      return { table, isRead: await controls[name](table, forMs) };
     });
   return new Map([
     ['POST /admin/notify', order('announce')],

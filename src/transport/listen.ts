@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { hasTokenKey } from '../access/tokens.ts';
 import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
@@ -13,6 +14,7 @@ import { GRAPHQL_PATH, type Router, refuseUpgrade } from './router.ts';
 const KEEP_ALIVE_MS = 65_000;
 /** Room for a whole audience that reconnects at once. The kernel may allow less. */
 const BACKLOG = 8192;
+const CLOSE_POLL_MS = 20;
 
 export interface Listener {
   readonly url: string;
@@ -31,7 +33,7 @@ function intercept<Args extends unknown[]>(
   const ours = (...args: Args): void => {
     if (handle(...args)) return;
     for (const listener of theirs) listener.apply(server, args);
-    if (theirs.length === 0 && server.listenerCount(event) === 1) otherwise(...args);
+    if (theirs.length === 0 && server.listeners(event).at(-1) === ours) otherwise(...args);
   };
   type AnyListener = (...args: unknown[]) => void;
   server.removeAllListeners(event).on(event, ours as AnyListener);
@@ -76,6 +78,12 @@ export async function listen(settings: Settings, router: Router): Promise<Listen
   }
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   const attached = attach(server, router);
+  let unanswered = 0;
+  const answered = (): void => void unanswered--;
+  server.prependListener('request', (_, response) => {
+    unanswered++;
+    response.on('close', answered);
+  });
   try {
     await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
   } catch (cause) {
@@ -86,11 +94,12 @@ export async function listen(settings: Settings, router: Router): Promise<Listen
   return {
     url: attached.url,
     async close(): Promise<void> {
-      const sweep = setInterval(() => server.closeIdleConnections(), 20);
-      const deadline = setTimeout(() => server.closeAllConnections(), queryTimeoutMs);
-      await once(server.close(), 'close');
-      clearInterval(sweep);
-      clearTimeout(deadline);
+      const closed = once(server.close(), 'close');
+      // Node would also wait for connections that have yet to send a request, as browsers keep them.
+      const deadlineMs = Date.now() + queryTimeoutMs;
+      while (unanswered > 0 && Date.now() < deadlineMs) await sleep(CLOSE_POLL_MS);
+      server.closeAllConnections();
+      await closed;
     },
   };
 }

@@ -1,9 +1,7 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
 import { SignJWT } from 'jose';
 import { pino } from 'pino';
 import { createGateway, type GatewayOptions } from '../../src/gateway.ts';
+import { makeFolder } from './command.ts';
 
 export const JWT_SECRET = 'a secret that is long enough for HS256';
 export const ADMIN_TOKEN = 'the-admin-token';
@@ -17,15 +15,15 @@ export function signToken(claims, expiresInSeconds = 3600) {
 
 /** A temporary schema folder, from one SDL text or from files by name. */
 export function schemaFolder(files: string | Record<string, string>) {
-  const path = mkdtempSync(join(tmpdir(), 'livehouse-schema-'));
-  const write = (more: string | Record<string, string>) => {
-    for (const [name, text] of Object.entries(typeof more === 'string' ? { 'views.graphql': more } : more)) {
-      mkdirSync(dirname(join(path, name)), { recursive: true });
-      writeFileSync(join(path, name), text);
-    }
-  };
-  write(files);
-  return { path, write, remove: () => rmSync(path, { recursive: true, force: true }) };
+  return makeFolder(typeof files === 'string' ? { 'views.graphql': files } : files);
+}
+
+/** The sum of the series that start with this text, such as `livehouse_queries_total{view="a"}`. */
+export async function readMetric(url: string, series: string) {
+  const lines = (await (await fetch(new URL('/metrics', url))).text()).split('\n');
+  return lines
+    .filter((line) => line.startsWith(series))
+    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
 /** A gateway in this process, on a free port. The watcher is off unless `watchInterval` says otherwise. */
@@ -56,13 +54,7 @@ export async function startGateway(files: string | Record<string, string>, optio
     notify: gateway.notify,
     reload: gateway.reload,
     status: async () => (await admin('status')).json(),
-    /** The sum of the series that start with this text, such as `livehouse_queries_total{view="a"}`. */
-    async metric(series: string) {
-      const lines = (await (await fetch(`${origin}/metrics`)).text()).split('\n');
-      return lines
-        .filter((line) => line.startsWith(series))
-        .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
-    },
+    metric: (series: string) => readMetric(origin, series),
     async close() {
       await gateway.close();
       folder.remove();

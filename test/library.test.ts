@@ -1,0 +1,254 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { fileURLToPath } from 'node:url';
+import { GraphQLScalarType } from 'graphql';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { WebSocket, WebSocketServer } from 'ws';
+import { createGateway, OperatorError } from '../src/index.ts';
+import { startClickHouse } from './support/clickhouse.ts';
+import { post, TRANSPORTS, wsClient } from './support/clients.ts';
+import { runCommand } from './support/command.ts';
+import { JWT_SECRET, schemaFolder, signToken, startGateway } from './support/gateway.ts';
+import { startRedis } from './support/redis.ts';
+import { until } from './support/wait.ts';
+
+const VIEWS = 'type Subscription { rows: [Row!]! @live(sql: "SELECT n FROM t ORDER BY n") }';
+const PLAIN = `type Row { n: Int! } ${VIEWS}`;
+
+let clickhouse: Awaited<ReturnType<typeof startClickHouse>>;
+async function start(schema, options = {}) {
+  await clickhouse.sql('CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT 1 AS n');
+  const gateway = await startGateway(schema, { clickhouseUrl: clickhouse.url, ...options });
+  onTestFinished(gateway.close);
+  return gateway;
+}
+
+beforeAll(async () => {
+  clickhouse = await startClickHouse();
+});
+afterAll(() => clickhouse.stop());
+
+describe("promise 8: code that depends on the user never leaks one user's result to another", () => {
+  const userOf = (context) => context.caller.claims.sub;
+  const stamp = ({ args, result }) => {
+    for (const row of result.data.rows) row.viewer = (row.viewer ?? '') + userOf(args.contextValue);
+  };
+  const nothing = { Row: { viewer: () => null } };
+  const ways = {
+    'a resolver that writes into its parent': {
+      resolvers: { Row: { viewer: (row, _, context) => (row.viewer ??= userOf(context)) } },
+    },
+    "a resolver that reads a plugin's context": {
+      resolvers: { Row: { viewer: async (_row, _, { user }) => user } },
+      plugins: [
+        { onContextBuilding: ({ context, extendContext }) => extendContext({ user: userOf(context) }) },
+      ],
+    },
+    'a plugin that changes results in place': {
+      resolvers: nothing,
+      plugins: [
+        {
+          onSchemaChange: ({ schema }) =>
+            Object.assign(schema.getType('Row').getFields().viewer, { resolve: undefined }),
+          onExecute: () => ({ onExecuteDone: stamp }),
+          onSubscribe: () => ({ onSubscribeResult: () => ({ onNext: stamp }) }),
+        },
+      ],
+    },
+    'a plugin that wraps our resolver': {
+      resolvers: nothing,
+      plugins: [
+        {
+          onSchemaChange({ schema }) {
+            schema.getType('Row').getFields().viewer.resolve = undefined;
+            for (const type of [schema.getQueryType(), schema.getSubscriptionType()]) {
+              const field = type.getFields().rows;
+              const { resolve } = field;
+              field.resolve = async (...args) =>
+                (await resolve(...args)).map((row) =>
+                  Object.assign(row, { viewer: row.viewer ?? userOf(args[2]) }),
+                );
+            }
+          },
+        },
+      ],
+    },
+  };
+
+  test.each(Object.entries(ways))('%s', async (_, options) => {
+    const gateway = await start(`type Row { n: Int! viewer: String } ${VIEWS}`, {
+      jwtSecret: JWT_SECRET,
+      ...options,
+    });
+    const viewers = await Promise.all(
+      Object.values(TRANSPORTS).flatMap((connect, position) =>
+        [`a${position}`, `b${position}`].map(async (sub) => {
+          const token = await signToken({ sub });
+          const client = connect(gateway.url, { token });
+          onTestFinished(client.close);
+          return { sub, token, client, rows: client.subscribe('subscription { rows { n viewer } }') };
+        }),
+      ),
+    );
+    await until(() => viewers.every(({ rows }) => rows.last));
+    await clickhouse.sql('INSERT INTO t VALUES (2)');
+    await gateway.notify('t');
+    for (const { sub, token, rows } of viewers) {
+      const expected = {
+        data: { rows: [1, 2].map((n) => ({ n, viewer: sub })) },
+        extensions: { live: { version: 2, stale: false } },
+      };
+      expect(await rows.until(({ data }) => data.rows.length === 2)).toMatchObject(expected);
+      expect(await post(gateway.url, '{ rows { n viewer } }', {}, { token })).toMatchObject(expected);
+    }
+    expect(await gateway.metric('livehouse_refreshes_total')).toBe(2);
+    await Promise.all(viewers.map(({ client }) => client.close()));
+    await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(0);
+  });
+});
+
+test('promise 4: a result is executed once for its audience, on every transport, with lookups and as a query', async () => {
+  const schema = `scalar Counted ${VIEWS}
+    type Row { n: Int! same: Counted @lookup(from: "n", to: "n", sql: "SELECT n, 'x' FROM t WHERE n IN {n:Array(UInt8)}") }`;
+  let executions = 0;
+  const Counted = new GraphQLScalarType({ name: 'Counted', serialize: () => ++executions });
+  const gateway = await start(schema, { resolvers: { Counted } });
+  for (const connect of [...Object.values(TRANSPORTS), ...Object.values(TRANSPORTS)]) {
+    const client = connect(gateway.url);
+    onTestFinished(client.close);
+    expect((await client.subscribe('subscription { rows { same } }').next()).data).toEqual({
+      rows: [{ same: 1 }],
+    });
+  }
+  for (const _ of [1, 2])
+    expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: 2 }] });
+});
+
+test('null in a non-null field is named, on either path', async () => {
+  const gateway = await start(
+    'type Subscription { mean: Float! @live(sql: "SELECT avg(n) FROM t WHERE n > 1") }',
+  );
+  const client = wsClient(gateway.url);
+  for (const kind of ['Query', 'Subscription']) {
+    expect((await client.subscribe(`${kind.toLowerCase()} { mean }`).next()).errors).toMatchObject([
+      {
+        message: `Cannot return null for non-nullable field ${kind}.mean.`,
+        extensions: { code: 'QUERY_FAILED' },
+      },
+    ]);
+  }
+  await client.close();
+});
+
+test("the user's own root fields work, and what they throw stays in the log", async () => {
+  const schema = `${PLAIN} type Query { hello: String broken: Int } extend type Subscription { countdown: Int }`;
+  async function* countdown() {
+    yield { countdown: 2 };
+    yield { countdown: 1 };
+    throw new Error('a private detail');
+  }
+  const broken = () => Promise.reject(new Error('a private detail'));
+  const gateway = await start(schema, {
+    resolvers: {
+      Query: { hello: () => 'hi', broken },
+      Subscription: { countdown: { subscribe: countdown } },
+    },
+  });
+  expect(await post(gateway.url, '{ hello broken }')).toMatchObject({
+    data: { hello: 'hi' },
+    errors: [{ message: 'Unexpected error.' }],
+  });
+  for (const connect of Object.values(TRANSPORTS)) {
+    const client = connect(gateway.url);
+    const counting = client.subscribe('subscription { countdown }');
+    await until(() => counting.ended);
+    expect(counting.results).toMatchObject([
+      { data: { countdown: 2 } },
+      { data: { countdown: 1 } },
+      { errors: [{ message: 'Unexpected error.' }] },
+    ]);
+    expect(JSON.stringify(counting.results)).not.toContain('private');
+    await client.close();
+  }
+  expect(JSON.stringify(gateway.logs)).toContain('a private detail');
+});
+
+test('on an existing server it takes its own paths, leaves the rest, and gives them back', async () => {
+  const server = createServer((_, response) => response.end('the app'));
+  const own = new WebSocketServer({ noServer: true });
+  server.on('upgrade', (request, socket, head) =>
+    own.handleUpgrade(request, socket, head, (ws) => ws.close(4000)),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => server.close().closeAllConnections());
+  const gateway = await start(PLAIN, { server });
+  const client = wsClient(gateway.url);
+
+  expect((await client.subscribe('subscription { rows { n } }').next()).data).toEqual({ rows: [{ n: 1 }] });
+  expect((await post(gateway.url, '{ rows { n } }')).data).toEqual({ rows: [{ n: 1 }] });
+  expect(await (await fetch(`${gateway.origin}/about`)).text()).toBe('the app');
+  expect((await once(new WebSocket(`${gateway.origin}/chat`), 'close'))[0]).toBe(4000);
+  await gateway.close();
+  await expect.poll(() => client.closeCodes).toEqual([1001]);
+  expect(await (await fetch(gateway.url)).text()).toBe('the app');
+});
+
+test.each([false, true])('close leaves no handle open (Redis: %s)', async (withRedis) => {
+  await clickhouse.sql('CREATE OR REPLACE TABLE t ENGINE = Memory AS SELECT 1 AS n');
+  const redis = withRedis ? await startRedis() : undefined;
+  const folder = schemaFolder(PLAIN);
+  onTestFinished(async () => {
+    folder.remove();
+    await redis?.stop();
+  });
+  const options = {
+    schema: folder.path,
+    port: 0,
+    clickhouseUrl: clickhouse.url,
+    redisUrl: redis?.url,
+    logLevel: 'silent',
+  };
+  const script = `
+    import { createGateway } from './src/index.ts';
+    import { wsClient } from './test/support/clients.ts';
+    const gateway = await createGateway(${JSON.stringify(options)});
+    const rows = wsClient(gateway.url).subscribe('subscription { rows { n } }');
+    await rows.next();
+    await gateway.notify('t');
+    await gateway.close();
+    setTimeout(() => console.log(process.getActiveResourcesInfo()), 3000).unref();`;
+  const program = [process.execPath, '--import=tsx', '--input-type=module', '--eval', script];
+  const cwd = fileURLToPath(new URL('..', import.meta.url));
+  expect(await runCommand([], { program, cwd })).toEqual({ code: 0, stdout: '', stderr: '' });
+});
+
+test.each([
+  [
+    { port: 'eighty', queryTimeout: 10 },
+    /LIVEHOUSE_PORT \(--port\): expected a port.*\nLIVEHOUSE_QUERY_TIMEOUT.*such as 100ms/,
+  ],
+  [{ prot: 80 }, /Unrecognized key: "prot"/],
+  [{ host: '0.0.0.0' }, /--allow-anonymous/],
+  [{ corsOrigin: 'app.example' }, /LIVEHOUSE_CORS_ORIGIN/],
+  [{ trustedProxies: 'nearby' }, /LIVEHOUSE_TRUSTED_PROXIES/],
+  [{ resolvers: { Rwo: { n: () => 1 } } }, /Rwo/],
+  [{ resolvers: { Subscription: { rows: () => [] } } }, /both a directive and a resolver/],
+])('the options %o are refused with their cause', async (options, cause) => {
+  const failure = await start(PLAIN, options).catch((error) => error);
+  expect(failure).toBeInstanceOf(OperatorError);
+  expect(failure.message).toMatch(cause);
+});
+
+test('a bad URL is refused without being repeated', async () => {
+  const failure = await createGateway({ clickhouseUrl: 'tcp://user:hunter2@localhost' }).catch(
+    (error) => error,
+  );
+  expect(failure.message).toMatch(/^CLICKHOUSE_URL/);
+  expect(failure.message).not.toContain('hunter2');
+});
+
+test('a root field that nothing answers is refused', async () => {
+  await expect(start(`${PLAIN} extend type Subscription { forgotten: Int }`)).rejects.toThrow(
+    'Nothing answers Subscription.forgotten',
+  );
+});
