@@ -8,6 +8,7 @@ import type { Floor } from './position.ts';
 const SURVEY_MARGIN_MS = 120_000;
 /** The margin and the grace period take at most 2,200 buckets. The rest are for rows dated in the future. */
 export const MAX_BUCKETS = 5000;
+const SURVEY_BYTES = 100 * MAX_BUCKETS;
 
 /** What the recent part of a feed holds, without its rows. */
 export interface Survey {
@@ -70,7 +71,11 @@ export class FeedQueries {
     const params = { ...this.params, livehouse_floor: String(Math.max(floor.atMs, 0)) };
     // Some servers quote 64-bit numbers and some do not.
     type Whole = number | string;
-    const [row] = await database.rows<[Whole, Whole, [Whole, Whole, string][]]>({ sql, params });
+    const [row] = await database.rows<[Whole, Whole, [Whole, Whole, string][]]>({
+      sql,
+      params,
+      maxBytes: SURVEY_BYTES,
+    });
     const [clockMs, fromMs, buckets] = row as NonNullable<typeof row>;
     return {
       clockMs: Number(clockMs) - Math.ceil(performance.now() - startMs),
