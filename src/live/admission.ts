@@ -34,3 +34,24 @@ export function createAdmission(
     };
   };
 }
+
+/** A crowd that arrives together is admitted once: the others wait, and then join what the first has started. */
+export class Arrivals {
+  readonly #starting = new Map<string, Promise<void>>();
+
+  /** If one caller's `start` is refused, only that caller hears of it, and the next in the crowd tries. */
+  async joinOrStart<T>(key: string, join: () => T | undefined, start: () => Promise<void>): Promise<T> {
+    for (;;) {
+      const joined = join();
+      if (joined) return joined;
+      const theirs = this.#starting.get(key);
+      if (theirs) {
+        await theirs.catch(() => {});
+      } else {
+        const ours = start().finally(() => this.#starting.delete(key));
+        this.#starting.set(key, ours);
+        await ours;
+      }
+    }
+  }
+}

@@ -5,7 +5,7 @@ import type { Mailbox } from '../delivery/mailbox.ts';
 import type { ClientError } from '../errors.ts';
 import type { Join, Loader, Member } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
-import type { Admit } from './admission.ts';
+import { type Admit, Arrivals } from './admission.ts';
 import { Group, type GroupHost, heldError } from './group.ts';
 import { Instance, type Moment } from './instance.ts';
 import type { Linger } from './linger.ts';
@@ -33,7 +33,7 @@ export class LiveView implements GroupHost, Follower {
   readonly #groups = new Map<string, Group>();
   /** The groups that have not yet been told of a change, so that a storm of changes costs nothing more. */
   readonly #unaware = new Set<Group>();
-  readonly #admitting = new Map<string, Promise<void>>();
+  readonly #arrivals = new Arrivals();
   readonly #evictions = new Map<Instance, () => void>();
   #epoch = 0;
   #unfollow: (() => void) | undefined;
@@ -49,30 +49,19 @@ export class LiveView implements GroupHost, Follower {
     return this.parts.patienceMs;
   }
 
-  async subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
+  subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
     const { [this.plan.definition.batchBy ?? '']: batchValue, ...groupParams } = params;
     const groupKey = JSON.stringify(groupParams);
     const member: Member = { key: JSON.stringify([batchValue, joins]), batchValue, joins };
-    for (;;) {
+    const join = (): Mailbox | undefined => {
       if (this.#closedWith) throw this.#closedWith;
       const group = this.#groups.get(groupKey);
       const instance = group?.instances.get(member.key);
-      if (group && instance) return this.#seat(group, instance, as);
-
-      // A crowd that arrives together pays once: the others wait, and then join what the first has started.
-      const key = groupKey + member.key;
-      const admitting = this.#admitting.get(key);
-      if (admitting) {
-        await admitting.catch(() => {});
-        continue;
-      }
-      const starting = this.parts
-        .admit(caller)
-        .then((release) => this.#start(groupKey, groupParams, member, release))
-        .finally(() => this.#admitting.delete(key));
-      this.#admitting.set(key, starting);
-      await starting;
-    }
+      return group && instance && this.#seat(group, instance, as);
+    };
+    return this.#arrivals.joinOrStart(groupKey + member.key, join, async () =>
+      this.#start(groupKey, groupParams, member, await this.parts.admit(caller)),
+    );
   }
 
   now(): Moment {
