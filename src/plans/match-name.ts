@@ -1,25 +1,24 @@
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 
+/** A name without what does not count when it is matched: case, underscores and dots. */
 export function fold(name: string | undefined): string | undefined {
-  return name?.replaceAll('_', '').toLowerCase();
+  return name?.replace(/[_.]/g, '').toLowerCase();
 }
 
 /**
- * The column or tuple element that a GraphQL name stands for: the one so named, else the one that differs only
- * in case and underscores, as `shop_id` and `ShopID` do from `shopId`. Throws a `Mismatch` if several do.
+ * The column or tuple element that a GraphQL name stands for: the one so named, else the one that folds alike, as
+ * `shop_id`, `ShopID` and `shop.id` do for `shopId`. Throws a `Mismatch` if that could be either of two.
  */
 export function matchName<Named extends { readonly name: string | undefined }>(
   name: string,
   candidates: readonly Named[],
 ): Named | undefined {
-  const exact = candidates.find((candidate) => candidate.name === name);
-  const close = candidates.filter((candidate) => fold(candidate.name) === fold(name));
-  const names = new Set(close.map((candidate) => `"${candidate.name}"`));
-  if (!exact && names.size > 1) {
-    throw new Mismatch(
-      `"${name}" could be ${[...names].join(' or ')}.`,
-      `Name one of them "${name}" with AS.`,
-    );
-  }
-  return exact ?? close[0];
+  const exact = candidates.filter((candidate) => candidate.name === name);
+  const [first, second] =
+    exact.length > 0 ? exact : candidates.filter((other) => fold(other.name) === fold(name));
+  if (!first || !second) return first;
+  throw new Mismatch(
+    `two columns could be "${name}": "${first.name}" and "${second.name}".`,
+    'Rename one with AS, or leave it out with * EXCEPT.',
+  );
 }

@@ -60,7 +60,10 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
   );
   const keys = keyColumns.map((column) => {
     const [index, decode] = [select(column), plainDecoder(column.type)];
-    return (wire: unknown[]) => bindValue(column.type, decode(wire[index]));
+    // A stored time may lie beyond what may be bound, and one such row must not stop a feed.
+    const type =
+      column.type.kind === 'time' ? { ...column.type, firstMs: -Infinity, lastMs: Infinity } : column.type;
+    return (wire: unknown[]) => bindValue(type, decode(wire[index]));
   });
 
   function planItem(): Decode | undefined {

@@ -4,6 +4,7 @@ import {
   type GraphQLObjectType,
   type GraphQLOutputType,
   getNullableType,
+  isAbstractType,
   isEnumType,
   isListType,
   isObjectType,
@@ -12,7 +13,7 @@ import {
 import { directiveOn } from '../catalog/directives.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
-import { compareNumbers } from '../clickhouse/values/numbers.ts';
+import { compareNumbers, EXACT_DIGITS } from '../clickhouse/values/numbers.ts';
 import { type ClickHouseType, type Element, typesWithin } from '../clickhouse/values/types.ts';
 import {
   asIs,
@@ -97,6 +98,9 @@ export function planOutput(
   context: OutputContext,
 ): Decode {
   checkReadable(source);
+  if (isAbstractType(getNullableType(declared))) {
+    throw new Mismatch(`${declared} is an interface or a union.`, 'Declare an object type.');
+  }
   const decode = source.kind === 'nothing' ? asIs : decoderOf(getNullableType(declared), source, context);
   if (decode) return decode;
   throw new Mismatch(
@@ -126,7 +130,7 @@ const decodeInt = orNull((wire: string | number) =>
 );
 
 const decodeExactFloat = orNull((wire: string) =>
-  wire.length <= 15 || compareNumbers(wire, +wire) === 0
+  wire.length <= EXACT_DIGITS || compareNumbers(wire, +wire) === 0
     ? +wire
     : expected('a number that Float holds exactly; Decimal holds any'),
 );

@@ -4,6 +4,7 @@ import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
 import { OperatorError } from '../errors.ts';
 import { findPhrase, nameOf, spells, tokenize } from '../sql/tokens.ts';
+import { matchName } from './match-name.ts';
 import {
   aliasExpressions,
   camelCase,
@@ -14,6 +15,7 @@ import {
   renameColumns,
 } from './name-columns.ts';
 import { declarationOf, type Parameter, parametersIn } from './parameters.ts';
+import type { QueryPlan } from './plan.ts';
 import { checkReadable } from './plan-output.ts';
 import { describeWithSamples, sampleOf } from './samples.ts';
 import { naturalTypeOf } from './scalars.ts';
@@ -43,19 +45,26 @@ async function printView(database: Database, selected: string, name: string): Pr
   if (!isGraphQLName(name)) throw new Mismatch(`"${name}" is no GraphQL name.`, 'Use letters, digits and _.');
   const parameters = [...new Map(parametersIn(selected).map((one) => [one.name, one])).values()];
   const args = parameters.map(printArgument).join(', ');
-  const describe = async (sql: string): Promise<Map<string, string>> => {
+  const describe = async (sql: string): Promise<QueryPlan['columns']> => {
     const { columns } = await describeWithSamples(database, sql, (text) =>
       Object.fromEntries(parameters.map(({ name, type }) => [name, sampleOf(name, type, text)])),
     );
-    return new Map(columns.map(({ name, type }) => [name, type]));
+    return columns;
   };
 
   // The user's own text goes first, so that an error quotes what they wrote.
   await describe(selected);
   const aliased = aliasExpressions(selected);
-  const sql = renameColumns(aliased, [...(await describe(aliased)).keys()]);
-  const columns = [...(await describe(sql))].map(([name, type]) => ({ name, type: parseType(type) }));
-  for (const { type } of columns) checkReadable(type);
+  const found = await describe(aliased);
+  for (const { name, type } of found) {
+    matchName(name, found);
+    checkReadable(parseType(type));
+  }
+  const sql = renameColumns(
+    aliased,
+    found.map(({ name }) => name),
+  );
+  const columns = (await describe(sql)).map(({ name, type }) => ({ name, type: parseType(type) }));
 
   const { rowType, types } = printTypes(`${capitalise(name)}Row`, columns);
   const block = sql.replaceAll('"""', '\\"""').replaceAll('\n', '\n    ');

@@ -79,7 +79,8 @@ describe('start-up checks', () => {
     ['v: JSON', 'SELECT 1::Dynamic', /cannot be read exactly. CAST/],
     ['v: Date', 'SELECT ts FROM orders', /Declare it as DateTime/],
     ['v: Decimal', 'SELECT avg(id) FROM orders', /Declare it as Float/],
-    ['v: Row', 'SELECT 1 AS shop_id, 2 AS ShopID', /could be "shop_id" or "ShopID"/],
+    ['v: Row', 'SELECT 1 AS shop_id, 2 AS ShopID', /"shop_id" and "ShopID"/],
+    ['v: Row', 'SELECT 1 AS shop_id, * FROM orders', /two columns could be "shopId".*EXCEPT/],
     ['v: Channel', 'SELECT channel FROM orders', /Channel.WEB .*@value.*Did you mean "web"/],
     ['v(c: Channel!): Int', "SELECT 1 WHERE {c:Enum8('web' = 1, 'app' = 2)} = 1", /Channel.WEB .*@value/],
     ['v(n: Int = 1): Int', 'SELECT {n:UInt8}', /"n" can be null.*Write Int! .*Nullable\(UInt8\)/],
@@ -236,7 +237,7 @@ type Subscription {
   it.each<[string, object]>([
     ['SELECT * EXCEPT (ts, id, shop_id, channel, amount) FROM orders', { region: 'east', column: '急' }],
     ['SELECT 1 a_b, 2 aB, 3 `1st`, 4 __x, 5 AS `地区`', { a_b: 1, aB: 2, column: 3, x: 4, column2: 5 }],
-    ['SELECT DISTINCT id * 2, id > {min:UInt8}, id, id FROM orders -- end', { id2: '2', id3: 0, id: '1' }],
+    ['SELECT DISTINCT id * 2, id > {min:UInt8}, id FROM orders -- end', { id2: '2', id3: 0, id: '1' }],
     ['SELECT o.id, s.id FROM orders o LEFT JOIN shops s ON s.id = o.shop_id', { id: '1', sId: '0' }],
     [
       "SELECT [(1, 'a')]::Array(Tuple(n UInt8, item_name String)) AS items",
@@ -251,6 +252,7 @@ type Subscription {
   it.each([
     ['SELECT x FROM nope', /^ClickHouse refuses the SQL: .*'nope'\.$/],
     ['DROP TABLE orders', /starts with DROP/],
+    ['SELECT 1 AS id, * FROM orders', /two columns/],
     ['SELECT uniqState(id) FROM orders', /-Merge/],
     ['SELECT {by:Identifier} FROM orders', /Put one name there/],
   ])('says in one line why it cannot take %s', async (sql, cause) => {

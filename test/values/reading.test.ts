@@ -113,6 +113,15 @@ describe('shapes', () => {
     expect(await readValue(database, views[0])).toEqual({ price: '1.5' });
   });
 
+  it('gives a key to a row that is dated beyond what a client may bind', async () => {
+    const sql = "SELECT toDateTime64('9999-12-31 23:59:59', 3, 'UTC') AS at";
+    const sdl = `type Subscription { f: [DateTime!]! @feed(cursor: ["at"], grace: "1s", sql: "${sql}") }`;
+    const { feeds } = await planSchema(database, sdl);
+    expect(await feeds[0].read(database, { sql })).toEqual([
+      { item: '9999-12-31T23:59:59.000Z', keys: ["'253402300799'"] },
+    ]);
+  });
+
   it('gives each row of a batch the key that its argument binds to', async () => {
     const sql = `SELECT at, count() FROM (SELECT toDateTime64('2026-01-01 00:00:00', 6, 'UTC') + number % 2 AS at FROM numbers(3))
       WHERE at IN {at:Array(DateTime64(3, 'Asia/Tokyo'))} GROUP BY at`;
@@ -130,7 +139,7 @@ describe('SQL as people write it', () => {
     ['(SELECT 1 AS n, 5 AS x) UNION DISTINCT (SELECT 1, 6)', [1, 1]],
     ['SELECT DISTINCT 1 AS n, number % 2 AS x FROM numbers(9)', [1, 1]],
     ['SELECT 1 AS n, arrayJoin([1, 2])', [1, 1]],
-    ['SELECT 3 AS n, n, 1, 1', [3]],
+    ['SELECT 3 AS n, 1, 1', [3]],
     ['SELECT count() AS n FROM numbers(3) GROUP BY number % 2 WITH TOTALS ORDER BY n', [1, 2]],
     ['SELECT number * 2 AS n FROM numbers(2) ORDER BY n WITH FILL', [0, 1, 2]],
     ['SELECT a.n, b.n FROM (SELECT 1 AS n) AS a, (SELECT 2 AS n) AS b', [1]],

@@ -38,6 +38,16 @@ export function compareNumbers(a: unknown, b: unknown): number {
   return Number(scaled(left) - scaled(right));
 }
 
+/** A double holds any decimal number of this many digits exactly. */
+export const EXACT_DIGITS = 15;
+
+/** A number that came as JSON has been through a double. This tells whether it is surely what was sent. */
+export function isExactNumber(value: number): boolean {
+  return Number.isInteger(value)
+    ? Number.isSafeInteger(value)
+    : Number(value.toPrecision(EXACT_DIGITS)) === value;
+}
+
 /** One spelling only, so that the ids "07" and "7" never become the same tenant. */
 const WHOLE = /^(0|-?[1-9]\d{0,77})$/;
 
@@ -53,7 +63,7 @@ export function bindDecimal({ precision, scale }: TypeOfKind<'decimal'>, value: 
   if (!digits || digits.whole.length > precision - scale || digits.fraction.length > scale) {
     expected(`a number with at most ${precision - scale} digits before the point and ${scale} after it`);
   }
-  if (typeof value === 'number' && !Number.isSafeInteger(value) && +value.toPrecision(15) !== value) {
+  if (typeof value === 'number' && !isExactNumber(value)) {
     expected('a string, as a JSON number this long may already have lost digits');
   }
   return spell(digits);
