@@ -36,7 +36,9 @@ export class Crowd implements Disposable {
       while (this.size < size) {
         const subscriber = this.size;
         const connection = open(this.#port, operationOf(subscriber), (json, id) => {
-          if (this.#messages.push({ subscriber, json, id }) === this.#wanted) this.#events.emit('complete');
+          const count = this.#messages.push({ subscriber, json, id });
+          if (count === this.#wanted) this.#events.emit('complete');
+          else if (count === 1) this.#stayAwake();
         });
         this.#connections.push(connection);
         await connection.opened;
@@ -58,6 +60,14 @@ export class Crowd implements Disposable {
       });
     }
     return this.#messages.splice(0);
+  }
+
+  /**
+   * On loopback the sender pays for waking a sleeping reader, which it would not across a network. So the
+   * client polls from the first message to the last.
+   */
+  #stayAwake(): void {
+    if (this.#messages.length < this.#wanted) setImmediate(() => this.#stayAwake());
   }
 
   [Symbol.dispose](): void {

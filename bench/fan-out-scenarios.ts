@@ -35,7 +35,12 @@ async function againstPeers(
     ratio('CPU per update, less than the best peer', lead('cpuMicros'), { atLeast: target.cpu }),
     overFloor(ours, floor, '', target.floor),
     ratio('Last subscriber, sooner than the best peer', lead('lastMs'), { atLeast: target.sooner }),
-    { measure: 'Resident memory per subscriber', value: ours.residentKb, unit: 'KB', atMost: 30 },
+    {
+      measure: 'Memory per subscriber',
+      value: Math.max(ours.residentKb, ours.heapKb),
+      unit: 'KB',
+      atMost: 30,
+    },
     ratio('New subscribers a second, over the best peer', joining, { atLeast: 1.5 }),
     health(ours),
   ];

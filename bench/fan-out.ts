@@ -9,6 +9,7 @@ const HEADINGS = {
   lastMs: 'Last subscriber, ms',
   healthMs: 'Slowest /health, ms',
   joinsPerSecond: 'New subscribers/s',
+  joinMicros: 'CPU µs each',
   residentKb: 'Resident KB each',
   heapKb: 'Heap KB each',
 };
@@ -45,11 +46,14 @@ async function measure(stage: Stage, contender: Contender, workload: Workload): 
 
   await viewers.join(1);
   const empty = await server.ask('memory');
-  const joinRates: number[] = [];
+  const [joinRates, joinCosts]: [number[], number[]] = [[], []];
   await server.profiled(`${describe(workload)} joining`, async () => {
     for (let waves = WAVES; viewers.size < subscribers; waves--) {
       await sleep(REST_MS);
-      joinRates.push(await viewers.join(Math.ceil((subscribers - viewers.size) / waves)));
+      const count = Math.ceil((subscribers - viewers.size) / waves);
+      const before = await server.ask('cpuMicros');
+      joinRates.push(await viewers.join(count));
+      joinCosts.push(((await server.ask('cpuMicros')) - before) / count);
     }
   });
   const full = await server.ask('memory');
@@ -71,6 +75,7 @@ async function measure(stage: Stage, contender: Contender, workload: Workload): 
     lastMs: median(times.slice(1).flat()),
     healthMs: await slowestHealthMs(server, () => viewers.change()),
     joinsPerSecond: median(joinRates),
+    joinMicros: median(joinCosts),
     residentKb: kbEach(({ rss }) => rss),
     heapKb: kbEach(({ heapUsed, external }) => heapUsed + external),
   };

@@ -3,6 +3,7 @@ import { Argument, InvalidArgumentError, program } from 'commander';
 import { startClickHouse } from '../test/support/clickhouse.ts';
 import { startRedis } from '../test/support/redis.ts';
 import { crowd, own, redis, selections, shared, sizes, transports } from './fan-out-scenarios.ts';
+import { incremental } from './incremental.ts';
 import { delay, query, storm } from './refresh-scenarios.ts';
 import { figureCells, table } from './report.ts';
 import type { Options, Scenario } from './stage.ts';
@@ -22,6 +23,7 @@ const SCENARIOS: Record<string, Scenario> = {
   diff,
   feed,
   insert,
+  incremental,
 };
 
 function positive(text: string): number {

@@ -45,6 +45,7 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
     ? [here(`dist/${peer[0]}.js`), ...peer.slice(1)]
     : [resolve(options.dist, 'cli/main.js'), 'serve', '--schema', here('schema')];
   const child = fork(file, args, {
+    stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
     execArgv: ['--expose-gc', '--import', here('dist/probe.js')],
     env: {
       NODE_ENV: 'production',
@@ -58,6 +59,9 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
       LIVEHOUSE_RATE_LIMIT: 'off',
     },
   });
+  child.stderr?.on('data', (text) =>
+    process.stderr.write(String(text).replace(/^Livehouse is serving.*\n/, '')),
+  );
   const exited = once(child, 'exit');
   await until(async () => (await fetch(`${url}/${peer ? 'health' : 'ready'}`)).ok, 10_000);
 
