@@ -16,7 +16,7 @@ export interface Statement {
   readonly settings?: Readonly<Record<string, string | number>>;
   /** Temporary tables that the statement may read: Native bytes, or text in Values format. */
   readonly externalTables?: readonly { name: string; structure: string; data: Buffer | string }[];
-  /** The answer is abandoned with `RESULT_TOO_LARGE` beyond this size. Default: `maxResultBytes`. */
+  /** The answer is abandoned with `RESULT_TOO_LARGE` beyond this size. Default: `maxResultBytes`, or 32 MB if more. */
   readonly maxBytes?: number;
 }
 

@@ -19,6 +19,9 @@ export interface RunOptions {
   readonly onEnd?: () => void;
 }
 
+/** A low limit on results must not stop the checks and the watcher. */
+const LEAST_DEFAULT_BYTES = 32 * 2 ** 20;
+
 /** One ClickHouse server. Every statement has an id and a deadline, and is followed until it has ended. */
 export class Server {
   readonly #client: ClickHouseClient;
@@ -61,7 +64,7 @@ export class Server {
         ...request.settings,
       };
       if (signal?.aborted || this.#isClosed) throw cancelled();
-      const maxBytes = request.maxBytes ?? this.#limits.maxResultBytes;
+      const maxBytes = request.maxBytes ?? Math.max(this.#limits.maxResultBytes, LEAST_DEFAULT_BYTES);
       const hangUp = new AbortController();
       this.#running.add(queryId);
       const sent = send(this.#client, { ...request, sql, settings, maxBytes }, queryId, hangUp.signal);
@@ -71,7 +74,7 @@ export class Server {
         const reaping = this.#reaper.reap(queryId, sent);
         ended = reaping.ended.then(() => hangUp.abort());
         // A slow query and a frozen server look alike, until the KILL is answered or not.
-        if (error.fault === 'view') await reaping.answered;
+        if (error.fault === 'view' && error.code !== 'RESULT_TOO_LARGE') await reaping.answered;
         throw error;
       });
     } finally {

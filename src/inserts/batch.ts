@@ -8,9 +8,14 @@ export interface Batch {
   readonly data: string;
 }
 
-/** How ClickHouse is to read `valuesOf`. Its default way with times refuses epoch seconds before 1970. */
+/**
+ * How ClickHouse is to read `valuesOf`. By default it refuses epoch seconds before 1970, and respells any
+ * text in a JSON column that looks like a time.
+ */
 export const LITERALS_ONLY = {
   date_time_input_format: 'basic',
+  input_format_try_infer_dates: 0,
+  input_format_try_infer_datetimes: 0,
   input_format_values_interpret_expressions: 0,
   input_format_values_deduce_templates_of_expressions: 0,
 };

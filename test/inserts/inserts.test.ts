@@ -18,7 +18,7 @@ const TABLES = [
   'TABLE spread (id UInt32) ENGINE = Distributed(one, default, source, id)',
   `TABLE exact (id UInt64, amount Decimal(38, 10), at DateTime64(6, 'Asia/Shanghai'), day Date32, text String,
     stars UInt8 DEFAULT 3, remark Nullable(String) DEFAULT 'unset', pay_way Enum8('we chat' = 1, 'card' = 2),
-    tags Array(String), place Tuple(city_name String, zip UInt16)) ${DEDUPLICATING}`,
+    tags Array(String), place Tuple(city_name String, zip UInt16), extra JSON) ${DEDUPLICATING}`,
 ];
 
 const SCHEMA = `
@@ -29,7 +29,7 @@ const SCHEMA = `
   input Place { cityName: String!  zip: Int! }
   input Exact {
     id: BigInt!  amount: Decimal  at: DateTime  day: Date  text: String  stars: Int @range(min: 1, max: 5)
-    remark: String  payWay: PayWay  tags: [String!]  place: Place
+    remark: String  payWay: PayWay  tags: [String!]  place: Place  extra: JSON
   }
   type Mutation {
     events(rows: [Event!]!, idempotencyKey: String): Int! @insert(table: "events")
@@ -106,6 +106,7 @@ describe('promise 9: values', () => {
       payWay: 'WECHAT',
       tags: ['DEFAULT', "it's"],
       place: { zip: 65535, cityName: '杭州' },
+      extra: { day: '2026/1/2', seen: '2026-01-01T00:00:00Z' },
     };
     expect(await add('exact', [full, { id: '1', text: 'DEFAULT' }])).toBe(2);
     const stored = await clickhouse.rows(
