@@ -99,7 +99,9 @@ export class Watcher {
     this.#timer = undefined;
     if (this.followers.count === 0 || this.#isPolling) return;
     this.#isPolling = true;
+    const overdue = setTimeout(() => this.#doubt(), this.services.settings.queryTimeoutMs / 2);
     await this.#poll();
+    clearTimeout(overdue);
     this.#isPolling = false;
     this.wake();
   }
@@ -123,20 +125,23 @@ export class Watcher {
   }
 
   #fail(error: unknown): void {
-    const wasFailing = this.#isFailing;
-    if (!wasFailing) this.services.log.warn({ err: error }, 'the watcher cannot tell what has changed');
+    if (!this.#isFailing) this.services.log.warn({ err: error }, 'the watcher cannot tell what has changed');
     this.#isFailing = true;
-    this.#doubtedAtMs = Date.now();
-    // The next poll that works then refreshes everything.
-    for (const known of this.#known.values()) known.contents = 'unknown';
     if (isFault(error, 'server', 'login')) {
-      this.followers.doubt();
+      this.#doubt();
       return;
     }
     // Perhaps a grant was taken away. Until that is traced, everything is polled.
     this.#grants = undefined;
     this.#retracer.owe();
     this.followers.change();
+  }
+
+  #doubt(): void {
+    this.#doubtedAtMs = Date.now();
+    // The next poll that works then refreshes everything.
+    for (const known of this.#known.values()) known.contents = 'unknown';
+    this.followers.doubt();
   }
 
   #session(): Session {

@@ -20,9 +20,9 @@ async function run(...statements: string[]) {
 const named = (text: string) => text.replaceAll('$', `t${tableCount}`);
 
 /** A node that has traced one query and taken its baseline. */
-async function watch(sql: string, url = clickhouse.readonlyUrl) {
+async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '10s') {
   const proxy = await startProxy(url);
-  const settings = readSettings({ clickhouseUrl: proxy.url, watchInterval: '10ms' });
+  const settings = readSettings({ clickhouseUrl: proxy.url, watchInterval: '10ms', queryTimeout });
   const services = { settings, log: pino({ level: 'silent' }), registry: new Registry() };
   const cluster = createCluster(services);
   const guard = createGuard(services, cluster.sharedCap);
@@ -155,6 +155,16 @@ test('promise 5: doubts while ClickHouse is away, and reports a change when it i
   await until(() => node.heard.doubts > 0);
   expect(node.heard.changes).toBe(0);
   node.proxy.restore();
+  await until(() => node.heard.changes === 1);
+});
+
+test('promise 5: doubts when a poll is overdue, before it has failed', async () => {
+  await run(...mergeTree('$'));
+  const node = await watch('SELECT * FROM $', clickhouse.url, '3s');
+  node.proxy.beforeResponse(() => until(() => node.heard.doubts > 0).then(() => {}));
+  node.follow();
+  await until(() => node.heard.doubts > 0);
+  expect(node.proxy.seen('KILL QUERY')).toEqual([]);
   await until(() => node.heard.changes === 1);
 });
 

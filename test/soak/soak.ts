@@ -1,0 +1,170 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { signToken } from '../support/gateway.ts';
+import { until } from '../support/wait.ts';
+import { Checker } from './checker.ts';
+import { createCrowd } from './crowd.ts';
+import { TENANTS, TRUTH } from './ledger.ts';
+import { FAULTS, faultNames } from './nemesis.ts';
+import { observe, repeat } from './observer.ts';
+import { THROTTLE_MS, VIEWS } from './schema.ts';
+import { startWorld, type World } from './world.ts';
+import { createWriter } from './writer.ts';
+
+export interface SoakOptions {
+  seed: number;
+  nodes: number;
+  subscribers: number;
+  /** Of writing. The first fifth is calm, to count queries and to warm up. */
+  durationMs: number;
+  /** How long a result may lack a write without saying that it is stale, and how long convergence may take. */
+  patienceMs: number;
+  /** Switches the watcher and the clock off, so that an unannounced write breaks promises 1 and 5. */
+  sabotage: boolean;
+  say(line: string): void;
+}
+
+const WRITE_PAUSE_MS = 30;
+const IDLE_MS = 30_000;
+
+/** Runs writes, subscribers and faults against real nodes. Gives the violations of the nine promises. */
+export async function soak(options: SoakOptions) {
+  const everyMs = Math.min(options.durationMs, 60_000);
+  const world = options.sabotage
+    ? await startWorld(options.nodes, '24d', { watchInterval: 'off' })
+    : await startWorld(options.nodes, `${everyMs}ms`, {});
+  const checker = new Checker();
+  try {
+    await run(world, checker, options);
+    if (checker.violations.length === 0) {
+      const isEmpty = await happens(async () => (await world.redis.client.dbsize()) === 0, everyMs + IDLE_MS);
+      checker.require(7, isEmpty, () => 'keys are left in Redis');
+    }
+  } finally {
+    await world.stop();
+  }
+  options.say(`${checker.acknowledged} writes, ${checker.messages} messages checked`);
+  return checker.violations;
+}
+
+async function run(
+  world: World,
+  checker: Checker,
+  { seed, subscribers, durationMs, patienceMs, say }: SoakOptions,
+) {
+  const { nodes, clickhouse } = world;
+  const claims = Array.from({ length: TENANTS }, (_, tenant) => ({ sub: `tenant ${tenant}`, tenant }));
+  const tokens = await Promise.all(claims.map((each) => signToken(each, durationMs / 1000 + 3600)));
+  const writer = createWriter(world, checker, tokens, randomFrom(seed + 1));
+  const total = async (series: string) =>
+    (await Promise.all(nodes.map((node) => node.metric(series)))).reduce((a, b) => a + b);
+
+  /** Everyone subscribes while `work` runs, must then converge, and leaves. */
+  async function session(work: (report: () => string) => Promise<void>) {
+    const crowd = createCrowd(subscribers, nodes, checker, tokens, randomFrom(seed + 2));
+    const histories = crowd.subscribers.map(({ history }) => history);
+    const observer = observe(world, crowd, checker, patienceMs);
+    try {
+      await until(() => histories.every(({ isAnswered }) => isAnswered), 120_000);
+      observer.report();
+      const stops = [repeat(WRITE_PAUSE_MS, writer.write), repeat(200, crowd.churn)];
+      await work(observer.report).finally(() => Promise.all(stops.map((stop) => stop())));
+      await writer.writeUnannounced();
+      const behind = () => histories.filter((each) => each.missing || each.isStale || !each.isAnswered);
+      await happens(() => behind().length === 0, patienceMs);
+      checker.require(
+        1,
+        behind().length === 0,
+        () => `${behind().length} subscribers never caught up, the first of them on ${behind()[0].kind}`,
+      );
+    } finally {
+      await observer.stop();
+      crowd.leave();
+    }
+  }
+
+  /** What each node still holds on to when nobody has been watching for a while. */
+  async function idleUsage() {
+    const isIdle = await happens(async () => (await total('livehouse_instances')) === 0, IDLE_MS);
+    const isSilent = await happens(async () => {
+      const before = await total('livehouse_queries_total');
+      await sleep(1500);
+      return before === (await total('livehouse_queries_total'));
+    }, IDLE_MS);
+    checker.require(3, isIdle && isSilent, () => 'the nodes keep working with nobody watching');
+    const usage = await Promise.all(nodes.map((node) => node.usage()));
+    const words = usage.map(
+      (each) => `${(each.heapBytes / 2 ** 20).toFixed(1)} MB, ${each.sockets} sockets, ${each.timers} timers`,
+    );
+    say(`idle: ${words.join('; ')}`);
+    return usage;
+  }
+
+  async function calm(report: () => string) {
+    const counts = () =>
+      Promise.all([...VIEWS, 'watcher'].map((view) => total(`livehouse_queries_total{view="${view}"}`)));
+    const startMs = Date.now();
+    const before = await counts();
+    await sleep(durationMs / 5);
+    const made = (await counts()).map((count, index) => count - before[index]);
+    const most = 1.2 * ((Date.now() - startMs) / THROTTLE_MS + 2);
+    VIEWS.forEach((view, index) => {
+      checker.require(
+        4,
+        made[index] <= most,
+        () => `${view} took ${made[index]} queries, against ${most} allowed`,
+      );
+    });
+    say(`calm: queries of ${VIEWS.join(', ')} and the watcher: ${made.join(', ')}; ${report()}`);
+  }
+
+  async function storm(report: () => string) {
+    const below = randomFrom(seed);
+    const endMs = Date.now() + 0.8 * durationMs;
+    const longestMs = Math.min(12_000, durationMs / 8);
+    for (const name of faultNames(below)) {
+      if (Date.now() >= endMs) return;
+      // The first node is never killed, so that its heap shows what the whole run has left behind.
+      const spared = name === 'kill a node' && nodes.length > 1 ? 1 : 0;
+      const [harm, mend] = FAULTS[name](world, nodes[spared + below(nodes.length - spared)]);
+      const lengthMs = below(longestMs);
+      await harm();
+      await sleep(lengthMs);
+      await mend();
+      await sleep(longestMs / 2);
+      say(`${name} for ${lengthMs} ms: ${report()}`);
+    }
+  }
+
+  await writer.seed();
+  await session(calm);
+  if (checker.violations.length > 0) return;
+  const before = await idleUsage();
+  await session(storm);
+  (await idleUsage()).forEach(({ heapBytes, sockets, timers }, index) => {
+    const start = before[index];
+    // Code that only faults exercise is compiled on the way.
+    const isLevel = heapBytes <= start.heapBytes * 1.15 && sockets <= start.sockets && timers <= start.timers;
+    checker.require(7, isLevel, () => `node ${index} holds on to more than at the start`);
+  });
+
+  const stored = await clickhouse.sql('SELECT count(), max(id), sum(amount) FROM events');
+  const owed = Object.values(TRUTH.totals(checker.acknowledged)).join('\t');
+  checker.require(
+    9,
+    stored === owed,
+    () => `the table holds ${stored}, but the acknowledged writes make ${owed}`,
+  );
+}
+
+function happens(condition: () => unknown, timeoutMs: number) {
+  return until(condition, timeoutMs).then(Boolean, () => false);
+}
+
+/** Whole numbers below a limit, the same for the same seed. */
+function randomFrom(seed: number) {
+  let state = seed;
+  return (limit: number) => {
+    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
+    return Math.floor((state / 2 ** 32) * limit);
+  };
+}
