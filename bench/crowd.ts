@@ -59,6 +59,7 @@ export class Crowd implements Disposable {
         throw new Error(`Only ${this.#messages.length} of ${count} messages came`);
       });
     }
+    this.#wanted = 0;
     return this.#messages.splice(0);
   }
 
