@@ -26,6 +26,7 @@ export function orderMatters(sql: string, columns: readonly string[], shown: rea
 
   const isShown = (term: readonly Token[]): boolean => {
     const text = spelling(term);
+    if (term[0]?.depth !== 0) return shown.includes(text) && ![...aliases.values()].includes(text);
     if (text.toUpperCase() === 'ALL') return columns.every((column) => shown.includes(column));
     const names = [text, aliases.get(text), columns[Number(text) - 1], text.replaceAll(' ', '')];
     return shown.some((column) => names.includes(column));
@@ -44,6 +45,9 @@ function decidingSorts(tokens: readonly Token[]): number[] {
   return findPhrase(tokens, 'ORDER BY').filter((index) => {
     const { depth } = tokens[index] as Token;
     const opening = tokens.slice(0, index).findLastIndex((token) => token.depth < depth);
-    return findPhrase(tokens.slice(opening, index), 'SELECT', depth).length > 0;
+    return (
+      /^(FROM|AS|ALL|\()$/i.test(tokens[opening - 1]?.text ?? '(') &&
+      /^(SELECT|WITH)$/i.test(tokens[opening + 1]?.text ?? '')
+    );
   });
 }

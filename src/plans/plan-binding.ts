@@ -1,7 +1,7 @@
 import { type GraphQLArgument, getNamedType, isEnumType, isNonNullType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { directiveOn } from '../catalog/directives.ts';
-import { nearMiss, placeOf, type Report } from '../catalog/problems.ts';
+import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
@@ -43,28 +43,9 @@ export function planBinding(definition: SqlDefinition, spread: Spread | undefine
   const parameters = readParameters(definition, report);
   const keyType =
     spread && attempt(report, definition.place, definition.name, () => keyTypeOf(spread, parameters));
-  const slots = new Map<string, Slot>();
-
   // While it is unclear which parameter is spread, any complaint about an argument could be false.
-  if (keyType || !spread) {
-    const types = new Map(
-      [...parameters].map(([name, { type }]) => [name, name === spread?.name && keyType ? keyType : type]),
-    );
-    for (const parameter of parameters.values()) {
-      if (spread?.argument === 'to' && parameter.name === spread.name) continue;
-      const place = placeInSql(definition, parameter.lineOffset);
-      attempt(report, place, definition.name, () =>
-        checkHasArgument(parameter.name, types, definition.field.args),
-      );
-    }
-    for (const argument of definition.field.args) {
-      attempt(report, placeOf(argument.astNode), definition.name, () => {
-        if (argument.name === spread?.name) checkSpread(argument, spread);
-        slots.set(argument.name, planSlot(argument, typeFor(argument, types)));
-      });
-    }
-  }
-
+  const slots =
+    spread && !keyType ? new Map<string, Slot>() : planSlots(definition, parameters, spread, report);
   const identifiers = [...parameters.values()].filter(({ type }) => type.kind === 'identifier');
   return {
     keyType,
@@ -82,6 +63,32 @@ export function planBinding(definition: SqlDefinition, spread: Spread | undefine
         }),
       ),
   };
+}
+
+/** Pairs each argument with its parameter, and reports those of either that are left over. */
+function planSlots(
+  definition: SqlDefinition,
+  parameters: ReadonlyMap<string, Parameter>,
+  spread: Spread | undefined,
+  report: Report,
+): Map<string, Slot> {
+  const { args } = definition.field;
+  const check = (place: Place, work: () => void): void => attempt(report, place, definition.name, work);
+  const types = new Map([...parameters].map(([name, { type }]) => [name, type]));
+  if (spread) types.set(spread.name, keyTypeOf(spread, parameters));
+
+  for (const { name, lineOffset } of parameters.values()) {
+    if (spread?.argument === 'to' && name === spread.name) continue;
+    check(placeInSql(definition, lineOffset), () => checkHasArgument(name, types, args));
+  }
+  const slots = new Map<string, Slot>();
+  for (const argument of args) {
+    check(placeOf(argument.astNode), () => {
+      if (argument.name === spread?.name) checkSpread(argument, spread);
+      slots.set(argument.name, planSlot(argument, typeFor(argument, types)));
+    });
+  }
+  return slots;
 }
 
 /** A name has one value on the wire, so it must have one type. */

@@ -42,21 +42,20 @@ export async function planQuery<Definition extends SqlDefinition>(
 ): Promise<Planned<Definition> | undefined> {
   const sql = attempt(report, definition.sqlPlace, definition.name, () => selectOf(definition.sql));
   if (sql === undefined) return undefined;
-  const {
-    argument,
-    names: [name],
-  } = keys;
+  const { argument, names } = keys;
+  const [name] = names;
   const spread = argument === 'cursor' || name === undefined ? undefined : { argument, name };
   const { bind, keyType, choices, sample } = planBinding(definition, spread, report);
-  if ([...choices.values()].some((names) => names.length === 0)) return undefined;
+  if ([...choices.values()].some((options) => options.length === 0)) return undefined;
 
   const { params: sampleParams, columns } = await describeWithSamples(database, sql, sample);
   const needs = { definition, keys, keyType, resolved };
   const layout = planLayout(needs, columns, report);
   const statements = variantsOf(choices).map((variant) => ({ sql, params: { ...sampleParams, ...variant } }));
-  for (const statement of statements.slice(1))
+  for (const statement of statements.slice(1)) {
     planLayout(needs, await describeColumns(database, statement), report);
-  if (layout.keyColumns.length < keys.names.length || (spread && !keyType)) return undefined;
+  }
+  if (layout.keyColumns.length < names.length || (spread && !keyType)) return undefined;
 
   const plan: QueryPlan<Definition> = {
     definition,

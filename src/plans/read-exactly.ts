@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Report } from '../catalog/problems.ts';
 import { type Database, QueryError, type Statement } from '../clickhouse/database.ts';
 import { Unfit } from '../clickhouse/values/mismatch.ts';
@@ -44,6 +45,7 @@ function wrap(sql: string, { selected }: Layout): string {
   return `SELECT ${[...casts, verdict].join(', ')} FROM (${query}) ${settings}`;
 }
 
+/** Gives, rather than throws, a failure that new column types could explain. */
 async function fetchRows(
   database: Database,
   statement: Statement,
@@ -86,14 +88,10 @@ export function createReader(
     const outcome = await fetchRows(database, statement, known);
     if (Array.isArray(outcome)) return outcome;
     const layout = planLayout(needs, await describeColumns(database, statement), refuse);
-    if (JSON.stringify(spell(layout)) === JSON.stringify(spell(known))) throw outcome;
+    if (isDeepStrictEqual(layout.selected, known.selected)) throw outcome;
     layouts.set(choice, layout);
     const retried = await fetchRows(database, statement, layout);
     if (Array.isArray(retried)) return retried;
     throw retried;
   };
-}
-
-function spell({ selected }: Layout): string[] {
-  return selected.map(({ reference, type }) => `${reference} ${type.text}`);
 }

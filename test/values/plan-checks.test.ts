@@ -80,7 +80,7 @@ describe('start-up checks', () => {
     ['v: Date', 'SELECT ts FROM orders', /Declare it as DateTime/],
     ['v: Decimal', 'SELECT avg(id) FROM orders', /Declare it as Float/],
     ['v: Row', 'SELECT 1 AS shop_id, 2 AS ShopID', /"shop_id" and "ShopID"/],
-    ['v: Row', 'SELECT 1 AS shop_id, * FROM orders', /two columns could be "shopId".*EXCEPT/],
+    ['v: Row', 'SELECT 1 AS shop_id, * FROM (SELECT 2 AS shop_id)', /two columns could be "shopId".*EXCEPT/],
     ['v: Channel', 'SELECT channel FROM orders', /Channel.WEB .*@value.*Did you mean "web"/],
     ['v(c: Channel!): Int', "SELECT 1 WHERE {c:Enum8('web' = 1, 'app' = 2)} = 1", /Channel.WEB .*@value/],
     ['v(n: Int = 1): Int', 'SELECT {n:UInt8}', /"n" can be null.*Write Int! .*Nullable\(UInt8\)/],
@@ -252,7 +252,7 @@ type Subscription {
   it.each([
     ['SELECT x FROM nope', /^ClickHouse refuses the SQL: .*'nope'\.$/],
     ['DROP TABLE orders', /starts with DROP/],
-    ['SELECT 1 AS id, * FROM orders', /two columns/],
+    ['SELECT 1 AS id, * FROM (SELECT 2 AS id)', /two columns/],
     ['SELECT uniqState(id) FROM orders', /-Merge/],
     ['SELECT {by:Identifier} FROM orders', /Put one name there/],
   ])('says in one line why it cannot take %s', async (sql, cause) => {
