@@ -4,12 +4,13 @@ import { applyUpdate, type Diff, type Held } from '../../src/client.ts';
 const RETRY_MS = 1000;
 const PING_MS = 5000;
 
+export const url = new URL('graphql', location.href).href.replace(/^http/, 'ws');
 let connected = false;
 let pongTimer: number | undefined;
 
 /** One WebSocket for all panels. It reconnects for ever, and every subscription then starts afresh. */
 const client = createClient({
-  url: new URL('graphql', location.href).href.replace(/^http/, 'ws'),
+  url,
   retryAttempts: Number.POSITIVE_INFINITY,
   shouldRetry: () => true,
   retryWait: () => new Promise((resolve) => setTimeout(resolve, RETRY_MS * (1 + Math.random()))),

@@ -1,5 +1,6 @@
-import { setStale, watch, watchRows } from './live.ts';
-import { barChart, element, type Item, list, money, ticker } from './widgets.ts';
+import { watch, watchRows } from './live.ts';
+import { barChart, count, element, type Item, list, money, ticker } from './widgets.ts';
+import './load.ts';
 import './style.css';
 
 type Sales = { revenue: string; orders: number };
@@ -7,8 +8,6 @@ type Sold = { productId: number; product: { name: string } | null };
 type Order = Sold & { id: string; ts: string; region: string; amount: string };
 
 const ROWS = 6;
-const METRICS_MS = 1000;
-const count = new Intl.NumberFormat('en').format;
 const time = (iso: string, timeStyle: 'short' | 'medium'): string =>
   new Date(iso).toLocaleTimeString('en-GB', { timeStyle });
 const nameOf = ({ product, productId }: Sold): string => product?.name ?? `Product ${productId}`;
@@ -79,20 +78,3 @@ void watch<Order[]>(
     );
   },
 );
-
-setInterval(async () => {
-  try {
-    const response = await fetch('metrics', { signal: AbortSignal.timeout(5 * METRICS_MS) });
-    if (!response.ok) throw new Error(response.statusText);
-    const lines = (await response.text()).split('\n');
-    for (const name of ['messages', 'queries']) {
-      const series = lines.filter((line) => line.startsWith(`livehouse_${name}_total`));
-      element(`#${name}`).textContent = count(
-        series.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0),
-      );
-    }
-    setStale(element('#load'), false);
-  } catch {
-    setStale(element('#load'), true);
-  }
-}, METRICS_MS);

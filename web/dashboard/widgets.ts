@@ -7,6 +7,7 @@ Chart.defaults.font.size = 0.75 * Number.parseFloat(getComputedStyle(document.bo
 const TICK_MS = 250;
 const dollars = { style: 'currency', currency: 'USD' } as const;
 const shortMoney = new Intl.NumberFormat('en', { ...dollars, notation: 'compact' }).format;
+export const count = new Intl.NumberFormat('en', { maximumFractionDigits: 0 }).format;
 export const money = new Intl.NumberFormat('en', { ...dollars, maximumFractionDigits: 0 }).format;
 
 export function element(selector: string, within: ParentNode = document): HTMLElement {

@@ -3,6 +3,7 @@ import { createGraphiQLFetcher, fetcherReturnToPromise } from '@graphiql/toolkit
 import { GraphiQL } from 'graphiql';
 import { getIntrospectionQuery, type IntrospectionQuery } from 'graphql';
 import { createElement } from 'react';
+import { flushSync } from 'react-dom';
 import { createRoot } from 'react-dom/client';
 import { readyQueries } from './ready-queries.ts';
 import './style.css';
@@ -39,20 +40,17 @@ if (ready.length === 0) ready.push(NO_VIEWS);
 
 // GraphiQL would restore all its old tabs and so hide new views. Only the user's own tabs are kept.
 for (const key of ['tabState', 'query', 'variables']) localStorage.removeItem(`graphiql:${key}`);
-const explorer = explorerPlugin();
 
-createRoot(document.querySelector('main') as HTMLElement).render(
-  createElement(GraphiQL, {
-    fetcher,
-    plugins: [explorer],
-    visiblePlugin: explorer,
-    defaultTabs: [
-      ...ready.map((query) => ({ query })),
-      ...JSON.parse(localStorage.getItem(OWN_TABS) ?? '[]'),
-    ],
-    onTabChange: ({ tabs }) => {
-      const own = tabs.filter(({ query }) => query && !ready.includes(query));
-      localStorage.setItem(OWN_TABS, JSON.stringify(own, ['query', 'variables']));
-    },
-  }),
-);
+const page = createElement(GraphiQL, {
+  fetcher,
+  plugins: [explorerPlugin()],
+  defaultQuery: '',
+  defaultTabs: [...ready.map((query) => ({ query })), ...JSON.parse(localStorage.getItem(OWN_TABS) ?? '[]')],
+  onTabChange: ({ tabs }) => {
+    const own = tabs.filter(({ query }) => query && !ready.includes(query));
+    localStorage.setItem(OWN_TABS, JSON.stringify(own, ['query', 'variables']));
+  },
+});
+flushSync(() => createRoot(document.querySelector('main') as HTMLElement).render(page));
+// GraphiQL's `visiblePlugin` would select the explorer but leave its pane closed.
+document.querySelector<HTMLElement>('[aria-label="Show GraphiQL Explorer"]')?.click();
