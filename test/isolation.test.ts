@@ -123,6 +123,15 @@ test('promise 8: tenants whose ids collide see only their own, through caches, b
   expect(new Set(watchers.map(({ way, transport }) => way + transport)).size).toBe(12);
 });
 
+test('a row cannot name its own tenant', async () => {
+  const rows = [{ id: 1, product: 1, note: '', tenant: 'a' }];
+  const add = 'mutation ($rows: [OrderInput!]!) { add(rows: $rows) }';
+  const { errors } = await post(gateway.url, add, { rows }, { token: tokens[0] });
+  expect(errors).toMatchObject([
+    { message: expect.stringContaining('"tenant" is not defined'), extensions: { code: 'BAD_USER_INPUT' } },
+  ]);
+});
+
 test("promise 8: one tenant's cursor is of no use to another", async () => {
   const { cursor } = (await subscribe(0, 'SSE', WATCHES.feed[0]).next()).data.v;
   const resume = (who) =>

@@ -111,17 +111,18 @@ test('promise 4: a result is executed once for its audience, on every transport,
   const schema = `scalar Counted ${VIEWS}
     type Row { n: Int! same: Counted @lookup(from: "n", to: "n", sql: "SELECT n, 'x' FROM t WHERE n IN {n:Array(UInt8)}") }`;
   let executions = 0;
-  const Counted = new GraphQLScalarType({ name: 'Counted', serialize: () => ++executions });
+  const nth = (count: number) => `${count}`.padEnd(1000);
+  const Counted = new GraphQLScalarType({ name: 'Counted', serialize: () => nth(++executions) });
   const gateway = await start(schema, { resolvers: { Counted } });
   for (const connect of [...Object.values(TRANSPORTS), ...Object.values(TRANSPORTS)]) {
     const client = connect(gateway.url);
     onTestFinished(client.close);
     expect((await client.subscribe('subscription { rows { same } }').next()).data).toEqual({
-      rows: [{ same: 1 }],
+      rows: [{ same: nth(1) }],
     });
   }
   for (const _ of [1, 2])
-    expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: 2 }] });
+    expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: nth(2) }] });
 });
 
 test('null in a non-null field is named, on either path', async () => {

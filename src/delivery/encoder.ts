@@ -6,6 +6,14 @@ import type { Selection } from './selections.ts';
 /** Clients choose the selections, so what is remembered for them needs a bound. */
 const REMEMBERED_CHARACTERS = 64 * 2 ** 20;
 
+/**
+ * A shorter message is kept only until its selection's next, which is long enough for its audience. With a
+ * result for each of thousands of subscribers, keeping them all costs the collector more than making them.
+ */
+const SHORT_CHARACTERS = 400;
+/** And for no longer than this, as it keeps its whole result alive. */
+const SHORT_MS = 1000;
+
 function liveJson({ version, stale, asOf }: Liveness): string {
   const numbered = version === undefined ? '' : `"version":${version},`;
   return `,"extensions":{"live":{${numbered}"stale":${stale},"asOf":"${asOf}"}}`;
@@ -13,7 +21,8 @@ function liveJson({ version, stale, asOf }: Liveness): string {
 
 /** Makes each update's message once per selection. */
 export class Encoder {
-  #messages = new WeakMap<Selection, WeakMap<Update, Message>>();
+  readonly #short = new Map<Selection, { update: Update; message: Message }>();
+  #long = new WeakMap<Selection, WeakMap<Update, Message>>();
   #characters = 0;
 
   /** `execute` runs graphql-js, for the rare result with errors, whose wording and placing are its business. */
@@ -23,7 +32,8 @@ export class Encoder {
 
   /** The message, if it is known or can be made without errors. */
   project(selection: Selection, update: Update): Message | undefined {
-    const known = this.#messages.get(selection)?.get(update);
+    const short = this.#short.get(selection);
+    const known = short?.update === update ? short.message : this.#long.get(selection)?.get(update);
     if (known || update.error) return known;
     const { role, name, project } = selection;
     let json: string;
@@ -37,13 +47,17 @@ export class Encoder {
   }
 
   #remember(selection: Selection, update: Update, message: Message): Message {
+    if (message.json.length <= SHORT_CHARACTERS) {
+      if (this.#short.size === 0) setTimeout(() => this.#short.clear(), SHORT_MS).unref();
+      this.#short.set(selection, { update, message });
+      return message;
+    }
     this.#characters += message.json.length;
     if (this.#characters > REMEMBERED_CHARACTERS) {
-      this.#messages = new WeakMap();
-      this.#characters = message.json.length;
+      this.#long = new WeakMap();
+      this.#characters = 0;
     }
-    const messages = this.#messages.get(selection) ?? new WeakMap();
-    this.#messages.set(selection, messages.set(update, message));
+    this.#long.set(selection, (this.#long.get(selection) ?? new WeakMap()).set(update, message));
     return message;
   }
 }

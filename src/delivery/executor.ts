@@ -15,7 +15,7 @@ import { toClientError } from '../errors.ts';
 import type { Context } from './context.ts';
 import { Encoder } from './encoder.ts';
 import { type Liveness, Mailbox, type Update } from './mailbox.ts';
-import type { Message } from './message.ts';
+import { EncodedResult } from './message.ts';
 import { Fetched } from './roles.ts';
 import { type Selection, Selections } from './selections.ts';
 
@@ -37,18 +37,6 @@ function withLiveness(result: ExecutionResult, live: Liveness | undefined): Exec
 function combine(served: readonly Liveness[]): Liveness | undefined {
   const [oldest] = served.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
   return oldest && { ...oldest, stale: served.some(({ stale }) => stale) };
-}
-
-/** A result that Yoga sends as it is, and that is parsed only for whoever looks inside. */
-function encodedResult({ json }: Message, live: Liveness | undefined): ExecutionResult {
-  const result = {
-    get data(): ExecutionResult['data'] {
-      return JSON.parse(json).data;
-    },
-    extensions: { live },
-    stringify: (): string => json,
-  };
-  return result;
 }
 
 function badVariable({ message, nodes }: GraphQLError): GraphQLError {
@@ -93,11 +81,14 @@ export function useSharedExecution({ sharing, mask }: ExecutorOptions): Plugin<C
         .read(getArgumentValues(field, nodes[0] as FieldNode, variableValues), contextValue, call)
         .catch((error) => ({ error: toClientError(error) }));
       const message = encoder.project(selection, update);
-      if (message) return encodedResult(message, update.live);
+      if (message) return new EncodedResult(message);
       rootValue = new Fetched(update);
     }
     const result = await usual({ ...args, rootValue });
-    return isAsyncIterable(result) ? result : withLiveness(result, combine(contextValue.operation.served));
+    if (isAsyncIterable(result)) return result;
+    // Without `data`, execution never began: a mutation's variables were refused.
+    if (!('data' in result)) return { errors: result.errors?.map(badVariable) };
+    return withLiveness(result, combine(contextValue.operation.served));
   }
 
   async function subscribe(args: Arguments): Promise<Outcome> {

@@ -10,14 +10,28 @@ export function formatError(error: GraphQLError): GraphQLFormattedError {
   return { ...fields, extensions };
 }
 
+/** The text's UTF-8 bytes, one to a character, to be written as `latin1`. */
+export function asBytes(text: string): string {
+  return Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
+}
+
 /** A GraphQL result as text. An audience shares one, and with it the bytes of each framing. */
 export class Message {
   readonly #framed: { framing: Framing; bytes: Buffer }[] = [];
+  #byteString: string | undefined;
 
   constructor(readonly json: string) {}
 
-  static of({ errors, ...rest }: ExecutionResult): Message {
+  static of(result: ExecutionResult): Message {
+    if (result instanceof EncodedResult) return result.message;
+    const { errors, ...rest } = result;
     return new Message(JSON.stringify({ errors: errors?.map(formatError), ...rest }));
+  }
+
+  /** See `asBytes`. */
+  get byteString(): string {
+    this.#byteString ??= asBytes(this.json);
+    return this.#byteString;
   }
 
   bytes(framing: Framing): Buffer {
@@ -26,4 +40,16 @@ export class Message {
     this.#framed.push({ framing, bytes });
     return bytes;
   }
+}
+
+/** A query's result that is sent as it is, and parsed only for whoever looks inside. */
+export class EncodedResult implements ExecutionResult {
+  constructor(readonly message: Message) {}
+
+  get data(): ExecutionResult['data'] {
+    return JSON.parse(this.message.json).data;
+  }
+
+  /** Yoga calls this, unbound, in place of `JSON.stringify`. */
+  readonly stringify = (): string => this.message.json;
 }

@@ -13,8 +13,8 @@ import { LRUCache } from 'lru-cache';
 import { compileProjection, type Projection, type PropertyOf, type Scope } from './projection.ts';
 import { type Role, roleOf } from './roles.ts';
 
-/** How many sets of variable values are kept compiled for one operation. */
-const VARIANTS = 32;
+/** How many selections are kept compiled, and how much text their variables may take. */
+const COMPILED = { max: 1000, maxSize: 2 ** 22 };
 
 /** An operation of one root field of ours, all of which can be executed for a whole audience at once. */
 export interface Selection {
@@ -27,11 +27,13 @@ export interface Selection {
   readonly project: Projection;
 }
 
-interface Variants {
+/** What an operation's selection depends on, besides the values of its variables. */
+interface Analysis {
+  readonly id: number;
+  readonly schema: GraphQLSchema;
   readonly fragments: Scope['fragments'];
   /** The variables that shape the response. Those that only feed the root field choose the instance instead. */
   readonly shaping: readonly string[];
-  readonly compiled: LRUCache<string, Selection | false>;
 }
 
 const propertyOf: PropertyOf = (field, args) => {
@@ -40,7 +42,10 @@ const propertyOf: PropertyOf = (field, args) => {
   return role?.kind === 'lookup' ? role.slotOf(args) : undefined;
 };
 
-function analyse(document: DocumentNode, operation: OperationDefinitionNode): Variants {
+function analyse(
+  document: DocumentNode,
+  operation: OperationDefinitionNode,
+): Pick<Analysis, 'fragments' | 'shaping'> {
   const fragments: Record<string, FragmentDefinitionNode> = Object.create(null);
   for (const node of document.definitions) {
     if (node.kind === Kind.FRAGMENT_DEFINITION) fragments[node.name.value] = node;
@@ -54,7 +59,7 @@ function analyse(document: DocumentNode, operation: OperationDefinitionNode): Va
     Argument: (node) => (rootArguments.includes(node) ? false : undefined),
     Variable: (node) => void shaping.add(node.name.value),
   });
-  return { fragments, shaping: [...shaping], compiled: new LRUCache({ max: VARIANTS }) };
+  return { fragments, shaping: [...shaping] };
 }
 
 function compile(scope: Scope, operation: OperationDefinitionNode): Selection | false {
@@ -74,7 +79,12 @@ function compile(scope: Scope, operation: OperationDefinitionNode): Selection | 
 
 /** Finds the selection that an operation makes. Everyone who makes the same one gets the same object. */
 export class Selections {
-  readonly #known = new WeakMap<OperationDefinitionNode, Variants & { schema: GraphQLSchema }>();
+  readonly #known = new WeakMap<OperationDefinitionNode, Analysis>();
+  readonly #compiled = new LRUCache<string, Selection | false>({
+    ...COMPILED,
+    sizeCalculation: (_, key) => key.length,
+  });
+  #lastId = 0;
 
   of(
     schema: GraphQLSchema,
@@ -82,18 +92,18 @@ export class Selections {
     operation: OperationDefinitionNode,
     variableValues: Scope['variableValues'],
   ): Selection | undefined {
-    let variants = this.#known.get(operation);
-    if (variants?.schema !== schema) {
-      variants = { ...analyse(document, operation), schema };
-      this.#known.set(operation, variants);
+    let analysis = this.#known.get(operation);
+    if (analysis?.schema !== schema) {
+      analysis = { ...analyse(document, operation), schema, id: ++this.#lastId };
+      this.#known.set(operation, analysis);
     }
-    const { fragments, shaping, compiled } = variants;
+    const { id, fragments, shaping } = analysis;
     // Wrapped, because an omitted variable and a null one are not the same.
-    const key = JSON.stringify(shaping.map((name) => ({ value: variableValues[name] })));
-    let selection = compiled.get(key);
+    const key = id + JSON.stringify(shaping.map((name) => ({ value: variableValues[name] })));
+    let selection = this.#compiled.get(key);
     if (selection === undefined) {
       selection = compile({ schema, fragments, variableValues }, operation);
-      compiled.set(key, selection);
+      this.#compiled.set(key, selection);
     }
     return selection || undefined;
   }

@@ -5,6 +5,7 @@ import type { Authorize } from '../access/rules.ts';
 import { tokenIn } from '../access/tokens.ts';
 import type { Context } from '../delivery/context.ts';
 import { useSharedExecution } from '../delivery/executor.ts';
+import { useBodyLimit } from './body-limit.ts';
 import { useCallbacks } from './callbacks.ts';
 import { parseWithinLimits } from './document-limits.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -108,12 +109,13 @@ export function createGraphqlServer(
     multipart: false,
     logging: false,
     maskedErrors: { maskError: mask },
-    maxRequestBodySize: settings.maxRequestBytes,
+    maxRequestBodySize: false,
     parserAndValidationCache: { documentCache: documentCache(), errorCache: documentCache() },
     plugins: [
       useAccess(endpoint, served),
       useSharedExecution({ sharing, mask }),
       ...plugins,
+      useBodyLimit(settings.maxRequestBytes),
       useCallbacks(endpoint),
       useRefusalStatus(),
       useHttpStreams(endpoint),
