@@ -8,9 +8,10 @@ export function selectOf(written: string): string {
   const tokens = tokenize(sql);
   const first = tokens.find(({ text }) => text !== '(')?.text.toUpperCase();
   if (first === undefined) throw new Mismatch('the SQL is empty.', 'Write one SELECT.');
-  if (findPhrase(tokens, ';').length > 0) {
+  const [semicolon] = findPhrase(tokens, ';');
+  if (semicolon !== undefined) {
     throw new Mismatch(
-      'the SQL has several statements.',
+      `the SQL has several statements: ${JSON.stringify(tokens[semicolon + 1]?.text)} follows a semicolon.`,
       'Keep one SELECT; settings go in its SETTINGS clause.',
     );
   }

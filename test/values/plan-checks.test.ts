@@ -69,7 +69,7 @@ describe('start-up checks', () => {
     ['v: Int', 'SELECT id FROM orders GROUP BY region', /Add the column to GROUP BY/],
     ['v: Int', 'SELECT 1 SETTINGS max_threads = 1', /readonly=1 user may not change settings/],
     ['v: Int', 'DROP TABLE orders', /starts with DROP/],
-    ['v: Int', 'SELECT 1; DROP TABLE orders', /several statements/],
+    ['v: Int', 'SELECT 1; DROP TABLE orders', /several statements: "DROP" follows/],
     ['v: Int', 'SELECT 1) UNION ALL (SELECT 2', /closes a bracket/],
     ['v: Int', '-- soon', /the SQL is empty/],
     ['v: Int', 'SELECT 1, 2', /takes one column/],
