@@ -4,7 +4,7 @@ import type { Params } from '../clickhouse/database.ts';
 import type { Mailbox } from '../delivery/mailbox.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
-import type { Admit } from '../live/admission.ts';
+import { type Admit, Arrivals } from '../live/admission.ts';
 import type { ViewStatus } from '../live/monitor.ts';
 import type { Join } from '../loaders/loader.ts';
 import type { Lookups } from '../loaders/lookups.ts';
@@ -42,7 +42,7 @@ export interface Feed {
 export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan, lookups: Lookups): Feed {
   const { name } = plan.definition;
   const tails = new Map<string, Tail>();
-  const admitting = new Map<string, Promise<unknown>>();
+  const arrivals = new Arrivals();
   const readers = new Set<Reader>();
   let closed: { error?: ClientError } | undefined;
 
@@ -53,30 +53,28 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     const admit = (): Promise<() => void> => parts.admit(caller);
     const key = JSON.stringify([params, joins]);
 
-    // A crowd that arrives together pays once: the others wait, and then join what the first has started.
-    while (admitting.has(key)) await admitting.get(key)?.catch(() => {});
-    let tail = tails.get(key);
-    if (!tail) {
-      const admission = admit();
-      admitting.set(key, admission);
-      let release: () => void;
-      try {
-        release = await admission;
-      } finally {
-        admitting.delete(key);
-      }
-      tail = new Tail(new FeedSource(services, parts.open, plan, lookups, scope, joins), parts.follow, () => {
+    async function startTail(): Promise<void> {
+      const release = await admit();
+      const source = new FeedSource(services, parts.open, plan, lookups, scope, joins);
+      const onEnd = (): void => {
         tails.delete(key);
         release();
-      });
-      tails.set(key, tail);
+      };
+      tails.set(key, new Tail(source, parts.follow, onEnd));
     }
-    const reader: Reader = new Reader(tail, { admit, onLeave: () => readers.delete(reader) });
-    readers.add(reader);
-    if (closed) reader.mailbox.close(closed.error);
-    else if (floor) reader.resume(floor);
-    else reader.start(count);
-    return reader.mailbox;
+
+    function joinTail(): Mailbox | undefined {
+      const tail = tails.get(key);
+      if (!tail) return undefined;
+      const reader: Reader = new Reader(tail, { admit, onLeave: () => readers.delete(reader) });
+      readers.add(reader);
+      if (closed) reader.mailbox.close(closed.error);
+      else if (floor) reader.resume(floor);
+      else reader.start(count);
+      return reader.mailbox;
+    }
+
+    return arrivals.joinOrStart(key, joinTail, startTail);
   }
 
   function checkLast(last: number): number {

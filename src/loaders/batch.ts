@@ -1,18 +1,26 @@
 import DataLoader from 'dataloader';
-import { LRUCache } from 'lru-cache';
 import { type Bound, type Params, QueryError } from '../clickhouse/database.ts';
+import { isFault } from '../clickhouse/failures.ts';
 import { ClientError } from '../errors.ts';
 import type { QueryPlan, Row } from '../plans/plan.ts';
+import { Suspects } from './suspects.ts';
 
 /** ClickHouse refuses a parameter of more than 131,072 bytes. */
 const CHUNK_BYTES = 120_000;
 /** A chunk whose answer is longer than this is split, even if each of its values is within the limit. */
 const ANSWER_BYTES = 64 * 2 ** 20;
-/** How often one batch may be halved in search of the values that fail it. Each split costs two queries. */
-const MAX_SPLITS = 64;
-/** The same for the values that failed last time. They mostly fail again, and must not slow the rest. */
-const MAX_SUSPECT_SPLITS = 16;
-const SUSPECTS_BYTES = 1_000_000;
+/** An overload takes long to happen, so its chunk is cut finer than in half, to find the value in fewer rounds. */
+const OVERLOAD_PARTS = 16;
+
+/** How far the search for failing values may go in one batch. The next batch carries on from there. */
+interface Budget {
+  splits: number;
+  overloads: number;
+}
+
+const BUDGET: Budget = { splits: 64, overloads: 6 };
+/** Suspects mostly fail again, and must not slow the rest. */
+const SUSPECT_BUDGET: Budget = { splits: 16, overloads: 1 };
 
 /** A query that takes many values in one array parameter, and gives each row's value as its key. */
 export interface Batch {
@@ -26,14 +34,6 @@ export interface Batch {
 
 type Outcome = Row[] | ClientError;
 
-interface Suspect {
-  readonly error: ClientError;
-  readonly failedAtMs: number;
-}
-
-/** The values that last failed on their own, by parameters and value. It outlives a refresh, not a plan. */
-const suspectsByPlan = new WeakMap<QueryPlan, LRUCache<string, Suspect>>();
-
 /** Gives each value the rows that it would get alone. For one refresh: it remembers every answer. */
 export function createBatchLoader(
   batch: Batch,
@@ -42,60 +42,68 @@ export function createBatchLoader(
   return new DataLoader<Bound, Row[]>((values) => loadBatch(batch, values), options);
 }
 
-/** Whether a failure may be down to one value's data. Any other would meet every value alike. */
-export function isDataError(error: unknown): error is ClientError {
-  if (error instanceof QueryError) return error.fault === 'statement' || error.code === 'RESULT_TOO_LARGE';
-  return error instanceof ClientError;
+/** Whether one value may be to blame for a failure. Any other would meet every value alike. */
+export function mayBeOneValue(error: unknown): error is ClientError {
+  if (!(error instanceof QueryError)) return error instanceof ClientError;
+  return isFault(error, 'statement', 'view') && error.code !== 'UNAVAILABLE';
+}
+
+/** The query ran out of time or memory. */
+function isOverload(error: ClientError | undefined): boolean {
+  return isFault(error, 'view') && error.code === 'QUERY_FAILED';
 }
 
 /** Its queries run one after another, so that a batch takes one slot of the cap and leaves none running. */
 async function loadBatch(batch: Batch, values: readonly Bound[]): Promise<Outcome[]> {
-  const suspects = suspectsOf(batch.plan);
-  const scope = JSON.stringify(batch.params);
-  const suspect = (value: Bound): Suspect | undefined =>
-    suspects.size > 0 ? suspects.peek(scope + value) : undefined;
+  const suspects = new Suspects(batch.plan, batch.params);
   const outcomes = new Map<Bound, Outcome>();
-  let splitsLeft = 0;
-  let runsWithoutValues: Promise<void> | undefined;
+  let lastError: ClientError | undefined;
+  let runWithoutValues: Promise<unknown> | undefined;
 
-  async function settle(chunk: readonly Bound[]): Promise<void> {
-    try {
-      for (const [value, rows] of await readChunk(batch, chunk)) {
-        outcomes.set(value, rows);
-        if (suspect(value)) suspects.delete(scope + value);
-      }
-    } catch (error) {
-      if (!isDataError(error)) throw error;
-      if (chunk.length === 1) {
-        outcomes.set(chunk[0] as Bound, error);
-        suspects.set(scope + chunk[0], { error, failedAtMs: performance.now() });
-      } else if (splitsLeft-- > 0) {
-        // A query that fails with no values at all, say for a dropped table, fails the batch right here.
-        runsWithoutValues ??= readChunk(batch, []).then(() => undefined);
-        await runsWithoutValues;
-        await settle(chunk.slice(0, chunk.length >> 1));
-        await settle(chunk.slice(chunk.length >> 1));
-      } else {
-        // These may be innocent, so they do not get an error that another value caused.
-        const untried = new ClientError('UNAVAILABLE', 'The result is delayed.', {
-          retryAfterMs: 1000,
-          cause: error,
-        });
-        for (const value of chunk) outcomes.set(value, suspect(value)?.error ?? untried);
+  async function settle(chunks: readonly (readonly Bound[])[], budget: Budget): Promise<void> {
+    for (const chunk of chunks) {
+      if (budget.overloads === 0) return;
+      const startMs = performance.now();
+      try {
+        for (const [value, rows] of await readChunk(batch, chunk)) {
+          outcomes.set(value, rows);
+          suspects.clear(value);
+        }
+      } catch (error) {
+        if (!mayBeOneValue(error)) throw error;
+        lastError = error;
+        const overloaded = isOverload(error);
+        if (overloaded) budget.overloads--;
+        if (chunk.length === 1) {
+          outcomes.set(chunk[0] as Bound, error);
+          suspects.accuse(chunk[0] as Bound, error, isFault(error, 'view') ? performance.now() - startMs : 0);
+        } else if (budget.splits-- > 0) {
+          // A query that fails with no values at all, say for a dropped table, fails the batch right here.
+          runWithoutValues ??= readChunk(batch, []);
+          await runWithoutValues;
+          await settle(partsOf(chunk, overloaded ? OVERLOAD_PARTS : 2), budget);
+        }
       }
     }
   }
 
-  // Sorted, so that the same values make the same statement. Suspects take turns, so that each can recover.
-  const trusted = values.filter((value) => !suspect(value)).sort();
-  const suspected = values
-    .filter(suspect)
-    .sort((a, b) => (suspect(a)?.failedAtMs ?? 0) - (suspect(b)?.failedAtMs ?? 0));
-  splitsLeft = MAX_SPLITS;
-  for (const chunk of chunksOf(trusted)) await settle(chunk);
-  splitsLeft = MAX_SUSPECT_SPLITS;
-  for (const chunk of chunksOf(suspected)) await settle(chunk);
-  return values.map((value) => outcomes.get(value) as Outcome);
+  const due = suspects.due(values);
+  const isSlow = (value: Bound): boolean => isOverload(suspects.get(value)?.error);
+  const slowAlone = due
+    .filter(isSlow)
+    .slice(0, SUSPECT_BUDGET.splits)
+    .map((value) => [value]);
+  const suspected = [...chunksOf(due.filter((value) => !isSlow(value))), ...slowAlone];
+  // Sorted, so that the same values make the same statement.
+  await settle(chunksOf(values.filter((value) => !suspects.get(value)).sort()), { ...BUDGET });
+  await settle(suspected, { ...SUSPECT_BUDGET });
+
+  // Whatever the search did not reach may be innocent, so it does not get an error that another value caused.
+  const delayed = new ClientError('UNAVAILABLE', 'The result is delayed.', {
+    retryAfterMs: 1000,
+    cause: lastError?.cause,
+  });
+  return values.map((value) => outcomes.get(value) ?? suspects.get(value)?.error ?? delayed);
 }
 
 async function readChunk(batch: Batch, chunk: readonly Bound[]): Promise<Map<Bound, Row[]>> {
@@ -123,10 +131,9 @@ function chunksOf(values: readonly Bound[]): Bound[][] {
   return chunks;
 }
 
-function suspectsOf(plan: QueryPlan): LRUCache<string, Suspect> {
-  const suspects =
-    suspectsByPlan.get(plan) ??
-    new LRUCache<string, Suspect>({ maxSize: SUSPECTS_BYTES, sizeCalculation: (_, key) => key.length + 100 });
-  suspectsByPlan.set(plan, suspects);
-  return suspects;
+function partsOf(chunk: readonly Bound[], count: number): Bound[][] {
+  const size = Math.ceil(chunk.length / count);
+  return Array.from({ length: Math.ceil(chunk.length / size) }, (_, at) =>
+    chunk.slice(at * size, (at + 1) * size),
+  );
 }

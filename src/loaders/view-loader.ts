@@ -3,7 +3,7 @@ import type { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { createBatchLoader, isDataError } from './batch.ts';
+import { createBatchLoader, mayBeOneValue } from './batch.ts';
 import type { Content, Loader, Member, RowSource } from './loader.ts';
 import { createJoiner, type Lookups } from './lookups.ts';
 import { contentWithin, shapeWithin } from './size-limits.ts';
@@ -50,7 +50,7 @@ export function createViewLoader(
           member.joins.length > 0 ? await joiner.join(value, member.joins) : value,
         );
       } catch (error) {
-        if (isDataError(error)) return error;
+        if (mayBeOneValue(error)) return error;
         throw error;
       }
     }

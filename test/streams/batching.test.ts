@@ -111,6 +111,24 @@ describe('batchBy', () => {
       .toEqual(range(120).map((shop) => (shop % 4 ? 60 / (shop % 4) : 'QUERY_FAILED')));
   });
 
+  test('promise 6: a value that makes the batch time out is found, and kept from those who already watch', async () => {
+    const slow = 'SELECT shop, n + sleepEachRow(0.0005) AS n FROM orders WHERE shop IN $';
+    const gateway = await serveOrders(slow, { queryTimeout: '1s' });
+    await gateway.insert('orders', 'SELECT number, 1 FROM numbers(4)');
+    const all = await gateway.watch(range(4));
+    await gateway.insert('orders', 'SELECT if(number = 0, 1, 2), 2 FROM numbers(5000)');
+    await all[1].until(({ data }) => data.v.length === 2);
+    await until(() => all.map(isStale).join() === 'false,false,true,false');
+
+    const timeouts = () => gateway.metric('livehouse_query_failures_total{view="v"');
+    const before = await timeouts();
+    for (const length of [3, 4, 5, 6, 7]) {
+      await gateway.insert('orders', 'VALUES (1, 3)');
+      await all[1].until(({ data }) => data.v.length === length);
+    }
+    expect((await timeouts()) - before).toBeLessThan(4);
+  });
+
   test('promise 6: a failure that no value causes is not searched for', async () => {
     const gateway = await serveOrders(SUMS);
     await clickhouse.sql('DROP TABLE orders');
