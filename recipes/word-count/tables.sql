@@ -1,0 +1,1 @@
+CREATE TABLE lines (text String) ENGINE = MergeTree ORDER BY ();
