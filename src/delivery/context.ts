@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Caller } from '../access/caller.ts';
 import type { Liveness } from './mailbox.ts';
 import type { SharedStream } from './pump.ts';
@@ -16,6 +17,8 @@ export class Operation {
   /** Aborted once the client has gone. Made on demand, as most operations never wait. */
   get signal(): AbortSignal {
     this.#abort ??= new AbortController();
+    // Each field of a query listens.
+    setMaxListeners(0, this.#abort.signal);
     if (this.#abandoned) this.#abort.abort();
     return this.#abort.signal;
   }
