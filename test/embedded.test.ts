@@ -29,6 +29,9 @@ test('answers only requests that carry its secret', async () => {
   const { origin } = new URL(url);
   expect(await ask(url, 'SELECT 6 * 7')).toBe('42\n');
 
+  // Its configuration file is gone by now, and a reload must not bring back the open defaults.
+  await ask(url, 'SYSTEM RELOAD CONFIG');
+
   const others: [string, Record<string, string>][] = [
     ['', {}],
     ['&user=default', {}],

@@ -2,8 +2,9 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
 import { readText } from '../catalog/read-documents.ts';
 import { OperatorError } from '../errors.ts';
-import { openConsole, statementsOf } from './console.ts';
+import { openConsole } from './console.ts';
 import { explain } from './explain.ts';
+import { statementsOf } from './script.ts';
 import { type Step, stepsOf } from './table-steps.ts';
 
 type Ask = (sql: string) => Promise<string>;

@@ -42,7 +42,5 @@ async function withControl<T>(input: SettingsInput, act: (control: Control) => P
   const url = `http://${host.includes(':') ? `[${host}]` : host}:${port}`;
   const gateway = adminToken ? { url, adminToken } : findRunning(input.port)?.gateway;
   if (gateway) return act(adminControl(gateway));
-  throw new OperatorError(
-    'No gateway: set REDIS_URL or LIVEHOUSE_ADMIN_TOKEN, or run `livehouse dev` in this folder.',
-  );
+  throw new OperatorError('No gateway: set REDIS_URL or LIVEHOUSE_ADMIN_TOKEN, or run `livehouse dev` here.');
 }

@@ -15,8 +15,8 @@ export function demo(input: SettingsInput): Promise<void> {
     defer(forget);
     const clickhouse = await startLocalClickHouse(defer);
     await clickhouse.applyTables(DEMO_SCHEMA);
-    const options = { ...input, schema: DEMO_SCHEMA, clickhouseUrl: clickhouse.url, pages: DEMO_PAGES };
-    const gateway = await startLocalGateway(defer, options);
+    const running = { schema: DEMO_SCHEMA, embeddedUrl: clickhouse.url };
+    const gateway = await startLocalGateway(defer, { ...input, pages: DEMO_PAGES }, running);
     const database = connect(clickhouse.url, settings);
     defer(() => database.close());
     defer(await startTraffic(database, (table) => gateway.notify(table)));

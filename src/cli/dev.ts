@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import type { Catalog } from '../catalog/definitions.ts';
 import { loadCatalog } from '../catalog/load-catalog.ts';
 import { SchemaError } from '../catalog/problems.ts';
@@ -14,21 +14,21 @@ import { startLocalGateway } from './local-gateway.ts';
 import { forget, record, STATE_FOLDER } from './running.ts';
 import { watchEdits } from './watch-edits.ts';
 
+const DATA_FOLDER = join(STATE_FOLDER, 'clickhouse');
+
 /**
  * Problems in the schema folder never end it, not even at the start: `sql` and `scaffold` need its
  * ClickHouse before there is a first view.
  */
 export function dev(input: SettingsInput): Promise<void> {
-  const { schema, playground, clickhouseUrl: configuredUrl } = readSettings(input);
+  const { schema, playground, clickhouseUrl } = readSettings(input);
   if (!existsSync(schema)) {
     throw new OperatorError(`There is no folder ${schema}. Create it, or name another with --schema.`);
   }
   return withCleanUp(async (defer) => {
-    const embedded = configuredUrl
-      ? undefined
-      : await startLocalClickHouse(defer, join(STATE_FOLDER, 'clickhouse'));
-    const clickhouseUrl = embedded?.url ?? (configuredUrl as string);
-    record({ schema: resolve(schema), clickhouseUrl });
+    const embedded = clickhouseUrl ? undefined : await startLocalClickHouse(defer, DATA_FOLDER);
+    const running = { schema, embeddedUrl: embedded?.url };
+    record(running);
     defer(forget);
     const edits = await watchEdits(schema);
     defer(edits.close);
@@ -41,7 +41,7 @@ export function dev(input: SettingsInput): Promise<void> {
         edits.add(sqlFilesOf(loadCatalog(schema)));
         isRead = true;
         if (gateway) return await gateway.reload().then(() => console.log('Reloaded.'));
-        gateway = await startLocalGateway(defer, { ...input, schema, clickhouseUrl });
+        gateway = await startLocalGateway(defer, input, running);
       } catch (error) {
         // No edit mends a port in use or a wrong password.
         if (isRead && !gateway && !(error instanceof SchemaError)) throw error;

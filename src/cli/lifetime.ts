@@ -1,17 +1,22 @@
 /** Registers a clean-up. They run in reverse order. */
 export type Defer = (cleanUp: () => unknown) => void;
 
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
+/** Under npm, one Ctrl-C arrives twice. */
+const ECHO_MS = 1000;
+
 /**
  * Runs `work` until it ends, fails or a signal arrives, then cleans up. A signal ends the process even while
- * `work` is still starting. Repeats are ignored, because under npm one Ctrl-C arrives twice.
+ * `work` is still starting, and a later one ends it without waiting for the clean-up.
  */
 export async function withCleanUp(work: (defer: Defer) => Promise<unknown>): Promise<void> {
   const cleanUps: (() => unknown)[] = [];
-  let isSignalled = false;
+  let signalledAt: number | undefined;
   const signalled = new Promise<void>((resolve) => {
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
+    for (const signal of SIGNALS) {
       process.on(signal, () => {
-        isSignalled = true;
+        signalledAt ??= performance.now();
+        if (performance.now() - signalledAt > ECHO_MS) process.exit(1);
         resolve();
       });
     }
@@ -21,7 +26,7 @@ export async function withCleanUp(work: (defer: Defer) => Promise<unknown>): Pro
   } finally {
     while (cleanUps.length > 0) await cleanUps.pop()?.();
   }
-  if (isSignalled) process.exit();
+  if (signalledAt) process.exit();
 }
 
 /** What a server's `work` waits for. */

@@ -2,10 +2,10 @@
 import { explain } from './explain.ts';
 import { program } from './program.ts';
 
-// A reader such as `head` has had enough.
+// A reader such as `head` has had enough. The status is the one that SIGPIPE gives.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') throw error;
-  process.exit();
+  process.exit(141);
 });
 
 try {

@@ -28,7 +28,11 @@ export function printFromDatabase(
 async function embeddedUrl(defer: Defer, schema: string, port: SettingsInput['port']): Promise<string> {
   const tables = join(schema, TABLES_FILE);
   const running = findRunning(port);
-  if (running && (running.schema === resolve(schema) || !existsSync(tables))) return running.clickhouseUrl;
+  if (running?.embeddedUrl && resolve(running.schema) === resolve(schema)) return running.embeddedUrl;
+  if (running?.embeddedUrl && !existsSync(tables)) {
+    console.error(`CLICKHOUSE_URL is not set: using the embedded ClickHouse that serves ${running.schema}.`);
+    return running.embeddedUrl;
+  }
   if (!existsSync(tables)) {
     throw new OperatorError(
       `No database: set CLICKHOUSE_URL, run \`livehouse dev\` here, or write ${tables}.`,

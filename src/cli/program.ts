@@ -1,94 +1,87 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { suggestionList } from 'graphql/jsutils/suggestionList.js';
-import type { SettingName, SettingsInput } from '../settings.ts';
-import { ALL_SETTINGS, addSettings } from './flags.ts';
+import { ALL_SETTINGS, addFlags, type Flags, withoutFlagValue } from './flags.ts';
 
-// Each action imports its own module, so that a command loads only what it needs.
+const DEV: Flags = { names: ALL_SETTINGS, defaults: { playground: true } };
+const DEMO: Flags = { ...DEV, names: ALL_SETTINGS.filter((name) => !/^(schema|clickhouse)/.test(name)) };
+const SQL: Flags = {
+  names: ['clickhouseUrl', 'port'],
+  descriptions: { port: 'Which `dev` or `demo` to ask, if several run in this folder' },
+};
+const CHECK: Flags = { ...SQL, names: ['schema', ...SQL.names, 'queryTimeout'] };
+const CONTROL: Flags = {
+  names: ['redisUrl', 'redisPrefix', 'adminToken', 'host', 'port'],
+  descriptions: {
+    redisUrl: 'The Redis that the gateways use',
+    adminToken: "Without Redis: the gateway's admin token",
+    host: "Without Redis: the gateway's address",
+    port: "Without Redis: the gateway's port",
+  },
+};
 
 const { description, version } = createRequire(import.meta.url)('../../package.json');
 
+/** Each action imports its own module, so that a command loads only what it needs. */
 export const program = new Command('livehouse')
   .description(description)
   .version(version)
-  .configureOutput({ outputError: (message, write) => write(withoutValue(message)) })
+  .configureOutput({ outputError: (message, write) => write(withoutFlagValue(message)) })
   .addHelpText('after', '\nStart with `livehouse demo`. `livehouse COMMAND --help` lists the flags.');
 
-/** Commander quotes all of an unknown `--flag=value`, and the value may be a secret. */
-function withoutValue(message: string): string {
-  const [, flag] = /unknown option '(-[\w-]+)=/.exec(message) ?? [];
-  if (!flag) return message;
-  const flags = new Set(program.commands.flatMap(({ options }) => options.map(({ long = '' }) => long)));
-  const [closest] = suggestionList(flag, [...flags]);
-  return `error: unknown option '${flag}=…'\n${closest && closest !== flag ? `(Did you mean ${closest}?)\n` : ''}`;
+function command(usage: string, flags: Flags, ...examples: string[]): Command {
+  const lines = examples.map((example) => `\n  livehouse ${example}`).join('');
+  return addFlags(program.command(usage), flags).addHelpText('after', `\nFor example:${lines}`);
 }
 
-function command(usage: string, summary: string, example: string, ...settings: Settings): Command {
-  const added = program.command(usage).summary(summary).description(`${summary}.`);
-  return addSettings(added, ...settings).addHelpText('after', `\nExample:\n  livehouse ${example}`);
-}
+command('demo', DEMO, 'demo --port 8080')
+  .description('Show a live dashboard of made-up sales')
+  .action(async (input) => (await import('./demo.ts')).demo(input));
 
-type Settings = [names: readonly SettingName[], defaults?: SettingsInput];
-
-const READING: SettingName[] = ['schema', 'clickhouseUrl', 'port', 'queryTimeout'];
-const CONTROL: SettingName[] = ['redisUrl', 'redisPrefix', 'adminToken', 'host', 'port'];
-const DEMO = ALL_SETTINGS.filter((name) => !/^(schema|clickhouse)/.test(name));
-
-command('demo', 'Show a live dashboard of made-up sales, with no set-up', 'demo --port 8080', DEMO, {
-  playground: true,
-}).action(async (input) => (await import('./demo.ts')).demo(input));
-
-command('dev', 'Serve the views, and reload them on edits', 'dev --schema schema', ALL_SETTINGS, {
-  playground: true,
-})
-  .addHelpText(
-    'after',
-    '\nWithout CLICKHOUSE_URL it starts the embedded ClickHouse, keeps its data in .livehouse/,\nand runs tables.sql from the schema folder there.',
+command('dev', DEV, 'dev --schema schema')
+  .summary('Serve the views, and reload them on edits')
+  .description(
+    'Serve the views, and reload them on edits. Without CLICKHOUSE_URL, start the embedded ClickHouse, ' +
+      'keep its data in .livehouse/, and run tables.sql from the schema folder there.',
   )
   .action(async (input) => (await import('./dev.ts')).dev(input));
 
-command(
-  'serve',
-  'Serve the views from your ClickHouse',
-  'serve --schema schema --clickhouse-url http://user:password@localhost:8123/database',
-  ALL_SETTINGS,
-).action(async (input) => (await import('./serve.ts')).serve(input));
+command('serve', { names: ALL_SETTINGS }, 'serve --clickhouse-url http://user:password@localhost:8123/shop')
+  .description('Serve the views from your ClickHouse')
+  .action(async (input) => (await import('./serve.ts')).serve(input));
 
-command(
-  'check',
-  'Hold every view against ClickHouse, and print its plan',
-  'check --schema schema',
-  READING,
-).action(async (input) => (await import('./check.ts')).check(input));
+command('check', CHECK, 'check --schema schema')
+  .description('Check every view against ClickHouse, and print its plan')
+  .action(async (input) => (await import('./check.ts')).check(input));
 
-command('schema', 'Print the public SDL, without a database', 'schema > public.graphql', ['schema'])
+command('schema', { names: ['schema'] }, 'schema > public.graphql')
+  .description('Print the public SDL, without a database')
   .option('--subgraph', 'Print it for Federation composition')
   .action(async (input) => (await import('./schema.ts')).schema(input));
 
-command(
-  'scaffold [select]',
-  'Print a ready view and its row type for a SELECT',
-  'scaffold "SELECT region, count() AS orders FROM orders GROUP BY region" --name ordersByRegion',
-  READING,
-)
+command('scaffold [select]', CHECK, 'scaffold "SELECT region, count() AS n FROM orders GROUP BY region"')
+  .description('Print a ready view and its row type for a SELECT')
   .option('--name <field>', "The view's name")
   .action(async (select, input) => (await import('./scaffold.ts')).printScaffold(select, input));
 
 command(
   'sql [statement]',
-  'Run SQL on the configured or the running embedded ClickHouse',
-  'sql "SELECT count() FROM orders"\n  livehouse sql "INSERT INTO orders FORMAT CSVWithNames" < orders.csv\n  livehouse sql < tables.sql',
-  ['clickhouseUrl', 'port'],
-).action(async (statement, input) => (await import('./sql.ts')).sql(statement, input));
+  SQL,
+  'sql "SELECT count() FROM orders"',
+  'sql "INSERT INTO orders FORMAT CSVWithNames" < orders.csv',
+  'sql < tables.sql',
+)
+  .description('Run SQL on the configured or the running embedded ClickHouse')
+  .action(async (statement, input) => (await import('./sql.ts')).sql(statement, input));
 
-command('notify <table>', 'Announce an insert into a table', 'notify orders', CONTROL).action(
-  async (table, input) => (await import('./control.ts')).notify(table, input),
-);
+command('notify <table>', CONTROL, 'notify orders')
+  .description('Announce an insert into a table')
+  .action(async (table, input) => (await import('./control.ts')).notify(table, input));
 
-command('hold <table>', 'Freeze the views on a table during a backfill', 'hold orders --for 30m', CONTROL)
+command('hold <table>', CONTROL, 'hold orders --for 30m')
+  .description('Freeze the views on a table during a backfill')
   .option('--for <duration>', 'When the hold expires by itself', '10m')
   .action(async (table, input) => (await import('./control.ts')).hold(table, input));
 
-command('release <table>', 'Let the held views on a table go', 'release orders', CONTROL).action(
-  async (table, input) => (await import('./control.ts')).release(table, input),
-);
+command('release <table>', CONTROL, 'release orders')
+  .description('Let the held views on a table go')
+  .action(async (table, input) => (await import('./control.ts')).release(table, input));

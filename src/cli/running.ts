@@ -8,23 +8,25 @@ const RECORDS = join(STATE_FOLDER, 'running');
 
 /** What a running `dev` or `demo` leaves for the other commands in the same folder. It holds secrets. */
 export interface Running {
-  /** The absolute path of its schema folder. */
   readonly schema: string;
-  readonly clickhouseUrl: string;
+  /** Absent with the user's own ClickHouse, whose password is not ours to store. */
+  readonly embeddedUrl?: string;
   /** Absent until the gateway listens. */
   readonly gateway?: { readonly url: string; readonly adminToken: string };
 }
 
+/** The caller must `forget` it. The record of a process that was killed is ignored, and removed later. */
 export function record(running: Running): void {
   mkdirSync(RECORDS, { recursive: true, mode: 0o700 });
   writeFileSync(join(STATE_FOLDER, '.gitignore'), '*\n');
+  for (const pid of readdirSync(RECORDS)) if (!isAlive(Number(pid))) forget(pid);
   const draft = join(STATE_FOLDER, `${process.pid}.draft`);
   writeFileSync(draft, JSON.stringify(running), { mode: 0o600 });
   renameSync(draft, join(RECORDS, `${process.pid}`));
 }
 
-export function forget(): void {
-  rmSync(join(RECORDS, `${process.pid}`), { force: true });
+export function forget(pid = `${process.pid}`): void {
+  rmSync(join(RECORDS, pid), { force: true });
 }
 
 /** The one that runs in this folder, on `port` if that is given. It never guesses among several. */

@@ -2,16 +2,16 @@ import { pipeline } from 'node:stream/promises';
 import { connect } from '../clickhouse/connect.ts';
 import { OperatorError } from '../errors.ts';
 import { readSettings, type Settings, type SettingsInput } from '../settings.ts';
-import { insertedData, openConsole, statementsOf } from './console.ts';
+import { openConsole } from './console.ts';
 import { explain } from './explain.ts';
 import { givenSql } from './given-sql.ts';
 import { findRunning } from './running.ts';
+import { insertedRows, statementsOf } from './script.ts';
 
 export async function sql(argument: string | undefined, input: SettingsInput): Promise<void> {
   const settings = readSettings(input);
-  const url = settings.clickhouseUrl ?? findRunning(input.port)?.clickhouseUrl;
-  if (!url)
-    throw new OperatorError('No database: set CLICKHOUSE_URL, or run `livehouse dev` in this folder.');
+  const url = settings.clickhouseUrl ?? findRunning(input.port)?.embeddedUrl;
+  if (!url) throw new OperatorError('No database: set CLICKHOUSE_URL, or run `livehouse dev` here.');
   const script = await givenSql(argument);
   await probe(url, settings);
 
@@ -19,13 +19,13 @@ export async function sql(argument: string | undefined, input: SettingsInput): P
   const print = async (...args: Parameters<typeof session.run>): Promise<void> =>
     pipeline(await session.run(...args), process.stdout, { end: false });
   try {
-    const inserted = insertedData(script);
-    if (inserted && !/^Values$/i.test(inserted.format)) {
-      if (!/^[\s;]*$/.test(inserted.data)) return await print(script);
+    const rows = insertedRows(script);
+    if (rows?.isEmpty) {
       if (process.stdin.isTTY || !argument)
         throw new OperatorError('Give the rows on standard input: < FILE');
-      return await print(script.replace(/[\s;]+$/, ''), process.stdin);
+      return await print(rows.head, process.stdin);
     }
+    if (rows?.isRaw) return await print(script);
     const statements = statementsOf(script, 'sql');
     for (const { sql, line } of statements) {
       await print(sql).catch((error) => {

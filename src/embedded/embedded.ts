@@ -2,10 +2,11 @@ import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
-import { basename, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { OperatorError } from '../errors.ts';
+import { quoteString } from '../sql/quote.ts';
 import { type Config, lockedConfig, toXml, USER } from './config.ts';
 
 export interface EmbeddedOptions {
@@ -42,21 +43,22 @@ export async function startEmbedded(options: EmbeddedOptions): Promise<Embedded>
     const configFile = join(startFolder, 'config.xml');
     const config = toXml({ clickhouse: configure(lockedConfig(configFile, password)) });
     await writeFile(configFile, config, { mode: 0o600 });
-    const name = basename(startFolder);
-    const start = `SYSTEM START LISTEN HTTP; SELECT getServerPort('http_port') INTO OUTFILE '${name}/port'`;
-    await writeFile(join(startFolder, 'start.sql'), start);
-    const flags = [`--path=${folder}`, `--config-file=${configFile}`, `--queries-file=${name}/start.sql`];
-    const engine = spawnEngine([...flags, '--listen_host=127.0.0.1', `--http_port=${port}`], folder);
-    const boundPort = await readPort(join(startFolder, 'port'), engine.ended, folder);
+    const portFile = join(startFolder, 'port');
+    const startFile = join(startFolder, 'start.sql');
+    const start = `SYSTEM START LISTEN HTTP; SELECT getServerPort('http_port') INTO OUTFILE ${quoteString(portFile)}`;
+    await writeFile(startFile, start);
+    const files = [`--path=${folder}`, `--config-file=${configFile}`, `--queries-file=${startFile}`];
+    const engine = spawnEngine([...files, '--listen_host=127.0.0.1', `--http_port=${port}`]);
+    const boundPort = await readPort(portFile, engine.ended, folder);
     return { ...engine, url: `http://${USER}:${password}@127.0.0.1:${boundPort}` };
   } finally {
     await rm(startFolder, { recursive: true });
   }
 }
 
-function spawnEngine(flags: string[], cwd: string): Omit<Embedded, 'url'> {
+function spawnEngine(flags: string[]): Omit<Embedded, 'url'> {
   // Detached, so that Ctrl-C reaches only the parent, which stops the engine after its last query.
-  const child = spawn(process.execPath, [ENGINE, ...flags], { cwd, detached: true });
+  const child = spawn(process.execPath, [ENGINE, ...flags], { detached: true });
   let output = '';
   child.stdout.resume();
   child.stderr.setEncoding('utf8').on('data', (text: string) => {

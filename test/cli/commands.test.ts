@@ -118,6 +118,27 @@ test('sql prints exact values for a read-only user, and a script stops at the li
   });
 });
 
+test.each([
+  ['on standard input', 'INSERT INTO notes VALUES;', "('a;b')", ['a;b']],
+  ['in CSV, as they stand', "INSERT INTO notes FORMAT CSV\nit's; -- fine", '', ["it's; -- fine"]],
+  [
+    'in JSON, before another statement',
+    `INSERT INTO notes FORMAT JSONEachRow {"format":"a"}; INSERT INTO notes SELECT format || 'b' FROM notes`,
+    '',
+    ['a', 'ab'],
+  ],
+  [
+    'from a file in the working folder of the server',
+    `INSERT INTO notes SELECT * FROM file('LICENSE', LineAsString) LIMIT 1`,
+    '',
+    ['MIT License'],
+  ],
+])('sql stores rows %s', async (_, statement, stdin, stored) => {
+  await clickhouse.sql('CREATE OR REPLACE TABLE notes (format String) ENGINE = Log');
+  expect(await run(['sql', statement], env, stdin)).toMatchObject({ code: 0, stderr: '' });
+  expect(await clickhouse.rows('SELECT format FROM notes')).toEqual(stored.map((format) => ({ format })));
+});
+
 describe('serve', () => {
   test('waits for a ClickHouse that is down, and can be stopped meanwhile', async () => {
     const port = await freePort();
