@@ -9,7 +9,6 @@ import type { SharedCap } from '../guard/shared-cap.ts';
 import type { Loader } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { digest } from './digest.ts';
 import { Holds } from './holds.ts';
 import { inProcess } from './in-process.ts';
 import { createLimiter, type Limiter } from './limiter.ts';
@@ -46,7 +45,6 @@ export function createCluster(services: Services): Cluster {
   const holds = new Holds(() => followers.applyHolds());
   const followers: Followers = new Followers((name) => holds.isHeld(name));
   const node: LocalNode = {
-    databaseId: identify(settings.clickhouseUrl),
     followers,
     holds,
     notified: createNotifier(services, followers),
@@ -57,7 +55,6 @@ export function createCluster(services: Services): Cluster {
   const watcher: Watcher | undefined = settings.watchIntervalMs
     ? new Watcher(services, settings.watchIntervalMs, followers, peers)
     : undefined;
-  let started: Promise<void> | undefined;
 
   async function hold(text: string, forMs: number): Promise<boolean> {
     const table = requireTableName(text);
@@ -75,8 +72,7 @@ export function createCluster(services: Services): Cluster {
     },
     async start(open, sources) {
       followers.track(sources);
-      started ??= peers.start();
-      await started;
+      await peers.start(open({ view: 'start-up', established: true }));
       await watcher?.start(open);
     },
     share: (plan, loader) => peers.share(plan, loader),
@@ -95,12 +91,4 @@ export function createCluster(services: Services): Cluster {
       holds.close();
     },
   };
-}
-
-/** All of the URL but the password, which may differ between nodes while it is being changed. */
-function identify(clickhouseUrl = 'http://localhost'): string {
-  const url = new URL(clickhouseUrl);
-  url.password = '';
-  url.searchParams.delete('password');
-  return digest(url.href);
 }

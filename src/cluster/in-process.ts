@@ -3,14 +3,16 @@ import { dirname, resolve } from 'node:path';
 import { RateLimiterMemory } from 'rate-limiter-flexible';
 import { z } from 'zod';
 import type { Services } from '../services.ts';
+import { digest } from './digest.ts';
 import { type Hold, holdSchema } from './holds.ts';
 import type { LocalNode, Peers } from './peers.ts';
 
 const fileSchema = z.object({ version: z.literal(1), holds: z.array(holdSchema) });
 
 /** A cluster of one. Its holds outlive a restart in a file, which exists only while there are some. */
-export function inProcess({ log }: Services, node: LocalNode): Peers {
-  const file = resolve('.livehouse', `holds-${node.databaseId}.json`);
+export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
+  const { host, pathname } = URL.parse(settings.clickhouseUrl ?? '') ?? {};
+  const file = resolve('.livehouse', `holds-${digest(host, pathname)}.json`);
 
   function saveHolds(): void {
     const holds = node.holds.all.filter(({ table }) => node.holds.isHeld(table));

@@ -2,6 +2,7 @@ import type { IRateLimiterOptions, RateLimiterAbstract } from 'rate-limiter-flex
 import type { Snapshot } from '../changes/fingerprints.ts';
 import type { Followers } from '../changes/followers.ts';
 import type { WatcherOutlet } from '../changes/watcher.ts';
+import type { Database } from '../clickhouse/database.ts';
 import type { SharedCap } from '../guard/shared-cap.ts';
 import type { Loader } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
@@ -9,8 +10,6 @@ import type { Hold, Holds } from './holds.ts';
 
 /** This node, as what the others say reaches it. */
 export interface LocalNode {
-  /** The same on nodes that read the same server and database as the same user. */
-  readonly databaseId: string;
   readonly followers: Followers;
   readonly holds: Holds;
   notified(payload: string): void;
@@ -27,8 +26,8 @@ export interface PeersStatus {
 /** All the nodes, this one included: in-process, or on one Redis. Nothing here fails because Redis does, but `hold`. */
 export interface Peers extends WatcherOutlet {
   readonly sharedCap: SharedCap;
-  /** Brings in the holds from before this node started. */
-  start(): Promise<void>;
+  /** Joins, and brings in the holds from before this node started. Safe to call again. */
+  start(database: Database): Promise<void>;
   announce(table: string): Promise<void>;
   /** Stores and spreads a hold that this node has applied. Gives whether some other node reads its table. */
   hold(hold: Hold): Promise<boolean>;

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { remoteControl } from '../../src/cluster/remote-control.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { startRedis, type TestRedis } from '../support/redis.ts';
@@ -99,6 +99,20 @@ describe('promise 8: nodes never use results', () => {
     expect(values).toEqual([0, 9, 0]);
     expect(rig.queries('total')).toBe(3);
   });
+});
+
+test('promises 4 and 8: sharing goes by the server that answers, not by its URL', async () => {
+  const another = await startClickHouse();
+  onTestFinished(another.stop);
+  await another.sql(
+    'CREATE TABLE sales ENGINE = Memory AS SELECT toUInt32(1) AS shop, toUInt32(9) AS amount',
+  );
+  const values: number[] = [];
+  for (const clickhouseUrl of [rig.proxy.url, (await rig.addProxy(rig.proxy.url)).url, another.url]) {
+    values.push((await (await rig.addNode({ clickhouseUrl })).query('total')).data.value);
+  }
+  expect(values).toEqual([0, 0, 9]);
+  expect(rig.queries('total')).toBe(1);
 });
 
 describe('promise 5', () => {

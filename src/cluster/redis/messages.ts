@@ -2,12 +2,10 @@ import type { Snapshot } from '../../changes/fingerprints.ts';
 import type { Refresh } from '../../loaders/loader.ts';
 import type { Hold } from '../holds.ts';
 
-/** Part of every name under which results are shared. Raise it when fingerprints or results change their form. */
-export const PROTOCOL = 1;
-
 /** Asks a group's owner for results. */
 export interface LoadMessage extends Omit<Refresh, 'signal'> {
   readonly type: 'load';
+  /** The view's fingerprint. */
   readonly view: string;
   /** Which `SharedGroup` gave the asker its last results, if the asker still knows. */
   readonly lastSource: string | undefined;

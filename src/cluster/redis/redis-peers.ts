@@ -2,13 +2,13 @@ import { Counter, Gauge } from 'prom-client';
 import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible';
 import { messageOf } from '../../errors.ts';
 import type { Services } from '../../services.ts';
-import { digest } from '../digest.ts';
 import type { LocalNode, Peers, PeersStatus } from '../peers.ts';
 import { RedisCap } from './cap.ts';
 import { Link } from './link.ts';
 import { Mail } from './mail.ts';
-import { type Message, PROTOCOL } from './messages.ts';
+import type { Message } from './messages.ts';
 import { Roster } from './roster.ts';
+import { readScope } from './scope.ts';
 import { Sharing } from './sharing.ts';
 import { spreadHold, syncHolds } from './stored-holds.ts';
 
@@ -19,13 +19,13 @@ const ERROR_LOG_INTERVAL_MS = 10_000;
 /** The nodes on one Redis. While it is away, this node is a cluster of one. */
 export function onRedis(services: Services, redisUrl: string, node: LocalNode): Peers {
   const { settings, log } = services;
-  const scope = digest(PROTOCOL, node.databaseId);
   const link = new Link(redisUrl, settings.redisPrefix, ['insert', 'nodes', 'slots']);
   const onError = report(services, status);
   const mail = new Mail(link, handle, onError);
   const roster = new Roster((peer) => mail.giveUpOn(peer));
   const sharedCap = new RedisCap(link, roster, settings.maxQueries, onError);
-  const sharing = new Sharing(services, { node, link, mail, roster, onError });
+  const sharing = new Sharing(services, { node, link, mail, roster, onError, scope: () => scope });
+  let scope = '';
   let joined: Promise<void> | undefined;
   let hasMissed = false;
   let isClosing = false;
@@ -97,7 +97,9 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   return {
     sharedCap,
     status,
-    async start() {
+    async start(database) {
+      if (scope) return;
+      scope = await readScope(database, settings);
       await link.open();
       await joined;
     },

@@ -10,7 +10,7 @@ import { digest } from '../digest.ts';
 import type { LocalNode } from '../peers.ts';
 import type { Link } from './link.ts';
 import type { Mail } from './mail.ts';
-import { type LoadMessage, PROTOCOL } from './messages.ts';
+import type { LoadMessage } from './messages.ts';
 import type { Roster } from './roster.ts';
 import { SharedGroup } from './shared-group.ts';
 import { fromWire, toWire, type WireResults } from './wire-results.ts';
@@ -28,8 +28,6 @@ const CLAIM = `
 const GRACE_MS = 5000;
 
 interface View {
-  /** Equal on two nodes only if either could stand in for the other. */
-  readonly id: string;
   readonly plan: ViewPlan;
   readonly loader: Loader;
   readonly lifeMs: number;
@@ -40,6 +38,8 @@ export interface SharingParts {
   readonly link: Link;
   readonly mail: Mail;
   readonly roster: Roster;
+  /** Only nodes of one scope share. It is known from the start on. */
+  scope(): string;
   onError(error: unknown): void;
 }
 
@@ -53,7 +53,7 @@ export class Sharing {
   readonly #borrowed: Counter<'view'>;
 
   constructor(
-    private readonly services: Services,
+    services: Services,
     private readonly parts: SharingParts,
   ) {
     const maxSize = services.settings.cacheBytes;
@@ -72,10 +72,8 @@ export class Sharing {
   }
 
   share(plan: ViewPlan, loader: Loader): Loader {
-    const { maxResultRows, maxResultBytes } = this.services.settings;
-    const id = digest(PROTOCOL, this.parts.node.databaseId, plan.fingerprint, maxResultRows, maxResultBytes);
-    const view = { id, plan, loader, lifeMs: Math.min(plan.everyMs + GRACE_MS, LONGEST_TIMER_MS - 1) };
-    this.#views.set(id, view);
+    const view = { plan, loader, lifeMs: Math.min(plan.everyMs + GRACE_MS, LONGEST_TIMER_MS - 1) };
+    this.#views.set(plan.fingerprint, view);
     return (refresh) =>
       this.#withGroup(view, refresh.params, (group, key) =>
         this.#load(view, key, group, this.#vouched(refresh)),
@@ -84,10 +82,10 @@ export class Sharing {
 
   /** Answers another node. Null tells it to run the group itself. */
   async serve(
-    { view: id, lastSource, ...refresh }: LoadMessage,
+    { view: fingerprint, lastSource, ...refresh }: LoadMessage,
     signal: AbortSignal,
   ): Promise<WireResults | null> {
-    const view = this.#views.get(id);
+    const view = this.#views.get(fingerprint);
     if (!view) return null;
     return this.#withGroup(view, refresh.params, async (group) => {
       const loaded = await group.load(this.#vouched({ ...refresh, signal }), lastSource).catch(() => null);
@@ -110,7 +108,12 @@ export class Sharing {
     if (isAlone && link.isUp) void this.#claim(view, key, []);
     let owner = isAlone ? undefined : await this.#claim(view, key, candidates);
     while (owner && owner !== link.id) {
-      const message = { ...question, type: 'load', view: view.id, lastSource: group.lastSource } as const;
+      const message = {
+        ...question,
+        type: 'load',
+        view: view.plan.fingerprint,
+        lastSource: group.lastSource,
+      } as const;
       const isWorthAsking = !signal.aborted && roster.alive.includes(owner);
       const answer = isWorthAsking && ((await mail.ask(owner, message, signal)) as WireResults | null);
       if (signal.aborted) throw cancelled();
@@ -150,7 +153,7 @@ export class Sharing {
     params: Params,
     work: (group: SharedGroup, key: string) => Promise<T>,
   ): Promise<T> {
-    const key = digest(view.id, params);
+    const key = digest(this.parts.scope(), view.plan.fingerprint, params);
     const group = this.#groups.get(key) ?? new SharedGroup(view.plan, view.loader, this.parts.node.followers);
     this.#groups.set(key, group, { ttl: view.lifeMs });
     try {
