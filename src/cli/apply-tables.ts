@@ -39,7 +39,7 @@ export async function applyTables(url: string, file: string, appliedFile: string
     }
     if (isEdited) {
       notes.push(
-        `${file}:${line}: ${subject.replaceAll('`', '')} is left as it is, because statements that have already run on it were edited.\n  Undo that and add an ALTER or INSERT at the end, or start the table over with CREATE OR REPLACE.`,
+        `${file}:${line}: ${subject.replaceAll('`', '')} is left as it is, because statements that have already run on it were edited.\n  Undo that and add an ALTER or INSERT at the end, or write CREATE OR REPLACE, which discards its rows.`,
       );
       return [];
     }

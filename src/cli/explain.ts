@@ -11,7 +11,9 @@ export function explain(error: unknown): string {
     return oneLine(error.detail);
   }
   // The system's own errors, such as a folder that may not be written, name their cause and path.
-  return error instanceof Error && 'syscall' in error ? error.message : inspect(error);
+  return error instanceof Error && 'code' in error && /^E[A-Z]+$/.test(`${error.code}`)
+    ? error.message
+    : inspect(error);
 }
 
 function oneLine(text: string): string {

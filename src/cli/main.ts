@@ -8,8 +8,11 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   process.exit(141);
 });
 
+// SQL that starts with a comment is not a flag.
+const args = process.argv.map((arg) => (/^--[^=]*\s/.test(arg) ? ` ${arg}` : arg));
+
 try {
-  await program.parseAsync();
+  await program.parseAsync(args);
 } catch (error) {
   console.error(explain(error));
   process.exitCode = 1;

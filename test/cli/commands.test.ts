@@ -76,7 +76,11 @@ test.each<[string, () => string[], RegExp]>([
     () => ['serve', '--clickhouse-url', clickhouse.url, '--port', new URL(clickhouse.url).port],
     /in use/,
   ],
-  ['bad SQL', () => ['sql', 'SELECT nothing', '--clickhouse-url', clickhouse.url], /Unknown .*nothing/],
+  [
+    'bad SQL',
+    () => ['sql', '-- A comment\nSELECT nothing', '--clickhouse-url', clickhouse.url],
+    /Unknown .*nothing/,
+  ],
 ])('%s ends it with the cause, and with no stack trace or secret', async (_, args, cause) => {
   const { code, stdout, stderr } = await run(args());
   expect(code).toBe(1);
