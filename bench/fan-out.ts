@@ -73,7 +73,7 @@ async function measure(stage: Stage, contender: Contender, workload: Workload): 
   return {
     cpuMicros,
     lastMs: median(times.slice(1).flat()),
-    healthMs: await slowestHealthMs(server, () => viewers.change()),
+    healthMs: await slowestHealthMs(server, viewers),
     joinsPerSecond: median(joinRates),
     joinMicros: median(joinCosts),
     residentKb: kbEach(({ rss }) => rss),
@@ -81,17 +81,19 @@ async function measure(stage: Stage, contender: Contender, workload: Workload): 
   };
 }
 
-/** Asks for /health again and again during the work, which is why this has a change of its own. */
-export async function slowestHealthMs({ url }: Server, work: () => Promise<unknown>): Promise<number> {
+/** Asks for /health again and again during a fan-out. That costs the server CPU, so it has changes of its own. */
+export async function slowestHealthMs({ url }: Server, viewers: Viewers): Promise<number> {
   const health = async (): Promise<number> =>
     (await timed(async () => (await fetch(`${url}/health`)).text()))[0];
+  const slowestDuring: typeof timed = async (work) => {
+    let working = true;
+    let slowestMs = 0;
+    const done = work().finally(() => {
+      working = false;
+    });
+    for (; working; await sleep(5)) slowestMs = Math.max(slowestMs, await health());
+    return [slowestMs, await done];
+  };
   await health();
-  let working = true;
-  let slowestMs = 0;
-  const done = work().finally(() => {
-    working = false;
-  });
-  for (; working; await sleep(5)) slowestMs = Math.max(slowestMs, await health());
-  await done;
-  return slowestMs;
+  return Math.max(await viewers.change(slowestDuring), await viewers.change(slowestDuring));
 }

@@ -90,7 +90,7 @@ export async function storm(stage: Stage): Promise<Figure[]> {
   });
   const cpuPercent = ((await server.ask('cpuMicros')) - before.cpuMicros) / elapsedMs() / 10;
   const queryRate = (((await queriesRun(server)) - before.queries) / elapsedMs()) * 1000;
-  const healthMs = await slowestHealthMs(server, () => viewers.change());
+  const healthMs = await slowestHealthMs(server, viewers);
   clearInterval(timer);
   return [
     { measure: 'CPU, of one core', value: cpuPercent, unit: '%' },

@@ -1,7 +1,9 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
+import { request } from 'node:http';
 import { join, resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { freePort, until } from '../test/support/wait.ts';
 import type { Probe } from './servers/probe.ts';
 import { reset, type Stage } from './stage.ts';
@@ -59,8 +61,8 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
       LIVEHOUSE_RATE_LIMIT: 'off',
     },
   });
-  child.stderr?.on('data', (text) =>
-    process.stderr.write(String(text).replace(/^Livehouse is serving.*\n/, '')),
+  child.stderr?.on('data', (line) =>
+    process.stderr.write(String(line).replace(/^Livehouse is serving.*\n/, '')),
   );
   const exited = once(child, 'exit');
   await until(async () => (await fetch(`${url}/${peer ? 'health' : 'ready'}`)).ok, 10_000);
@@ -97,13 +99,11 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
   };
 }
 
+/** By `node:http`, as ClickHouse's client does: `fetch` would cost the caller more. */
 export async function post(url: string, body: object, headers?: Record<string, string>): Promise<string> {
-  const response = await fetch(url, {
-    method: 'POST',
-    headers: { 'content-type': 'application/json', ...headers },
-    body: JSON.stringify(body),
-  });
-  const text = await response.text();
-  if (!response.ok) throw new Error(`${url} answered ${response.status}: ${text}`);
-  return text;
+  const sent = request(url, { method: 'POST', headers: { 'content-type': 'application/json', ...headers } });
+  const [response] = await once(sent.end(JSON.stringify(body)), 'response');
+  const answer = await text(response);
+  if (response.statusCode >= 300) throw new Error(`${url} answered ${response.statusCode}: ${answer}`);
+  return answer;
 }

@@ -72,13 +72,17 @@ export class Viewers implements Disposable {
     return (count / ms) * 1000;
   }
 
-  /** Changes every row. Gives the milliseconds from the notification to the last subscriber. */
-  async change(): Promise<number> {
+  /**
+   * Changes every row. Gives the milliseconds from the notification to the last subscriber, or what else
+   * `measure` finds during that time.
+   */
+  async change(measure = timed): Promise<number> {
     await this.#insert();
-    const [ms, [messages]] = await timed(() =>
+    const start = performance.now();
+    const [ms, [messages]] = await measure(() =>
       Promise.all([this.#crowd.receive(), this.server.notify('orders')]),
     );
-    const rested = sleep(Math.max(REST_MS, (this.workload.periodMs ?? 0) - ms));
+    const rested = sleep(Math.max(REST_MS, start + (this.workload.periodMs ?? 0) - performance.now()));
     this.#check(messages, this.size);
     await rested;
     return ms;

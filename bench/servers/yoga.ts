@@ -12,6 +12,8 @@ const yoga = createYoga({
   schema: createSchema({ typeDefs, resolvers }),
   plugins: process.argv.includes('jit') ? [useGraphQlJit() as Plugin] : [],
   logging: false,
+  // Its default limit pipes every request through a counter.
+  maxRequestBodySize: false,
 });
 const server = createServer(yoga);
 
