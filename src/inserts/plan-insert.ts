@@ -73,7 +73,8 @@ export async function planInsert(
     target,
     columns,
     sql: `INSERT INTO ${target.sql} (${names}) FORMAT Values`,
-    bind: (rows) => ([rows ?? []].flat() as InputRow[]).map((row, index) => bindRow(cells, row, index)),
+    bind: (rows) =>
+      ([] as InputRow[]).concat((rows ?? []) as InputRow).map((row, index) => bindRow(cells, row, index)),
   };
 }
 
