@@ -16,8 +16,8 @@ export interface Survey {
   readonly clockMs: number;
   /** Rows before this time were not surveyed. */
   readonly fromMs: number;
-  /** In order of time. The digest changes with the set of rows. */
-  readonly buckets: readonly (readonly [index: number, rows: number, digest: string])[];
+  /** In order of time. A bucket goes by its start. The digest changes with the set of rows. */
+  readonly buckets: readonly (readonly [atMs: number, rows: number, digest: string])[];
 }
 
 /** Of the rows above a floor, those before a time and those in certain buckets. */
@@ -30,7 +30,7 @@ export interface Range {
 /** The statements that read one feed with its arguments bound. Each has the feed's SQL as a subquery. */
 export class FeedQueries {
   /** Never less than the time column's own step, so that rounding does not make a row late. */
-  readonly bucketMs: number;
+  readonly #bucketMs: number;
   readonly #query: string;
   readonly #settings: string;
   readonly #columns: readonly string[];
@@ -44,18 +44,16 @@ export class FeedQueries {
   ) {
     const types = plan.keyColumns.map((key) => plan.columns.find(({ name }) => name === key)?.type ?? '');
     const stepMs = /DateTime64\([1-9]/.test(types[0] ?? '') ? 100 : 1000;
-    this.bucketMs = Math.max(Math.ceil(plan.definition.graceMs / 1000 / stepMs), 1) * stepMs;
+    this.#bucketMs = Math.max(Math.ceil(plan.definition.graceMs / 1000 / stepMs), 1) * stepMs;
     ({ query: this.#query, settings: this.#settings } = splitSettings(plan.sql));
     this.#columns = plan.keyColumns.map(quoteIdentifier);
     this.#keyType = `Tuple(${types.join(', ')})`;
     this.#time = this.#columns[0] as string;
-    this.#bucket = `intDiv(toUnixTimestamp64Milli(toDateTime64(${this.#time}, 3)), ${this.bucketMs})`;
+    this.#bucket = `intDiv(toUnixTimestamp64Milli(toDateTime64(${this.#time}, 3)), ${this.#bucketMs}) * ${this.#bucketMs}`;
   }
 
   /** The start of the bucket that a time is in. */
-  align(atMs: number): number {
-    return Math.floor(atMs / this.bucketMs) * this.bucketMs;
-  }
+  readonly align = (atMs: number): number => Math.floor(atMs / this.#bucketMs) * this.#bucketMs;
 
   async survey(database: Database, floor: Floor): Promise<Survey> {
     const startMs = performance.now();
@@ -63,7 +61,7 @@ export class FeedQueries {
     const hash = `cityHash64(${this.#columns.map((column) => `toString(${column})`).join(', ')})`;
     const sql = `
       WITH toUnixTimestamp64Milli(now64(3)) AS livehouse_clock,
-        intDiv(greatest(livehouse_clock - ${backMs}, {livehouse_floor:Int64}), ${this.bucketMs}) * ${this.bucketMs} AS livehouse_from
+        intDiv(greatest(livehouse_clock - ${backMs}, {livehouse_floor:Int64}), ${this.#bucketMs}) * ${this.#bucketMs} AS livehouse_from
       SELECT livehouse_clock, livehouse_from, groupArray((livehouse_bucket, livehouse_rows, livehouse_digest)) FROM (
         SELECT ${this.#bucket} AS livehouse_bucket, uniqExact(${hash}) AS livehouse_rows, toString(sum(${hash})) AS livehouse_digest
         FROM (${this.#query}) WHERE ${this.#time} >= ${timeAt('livehouse_from')}
@@ -80,7 +78,7 @@ export class FeedQueries {
     return {
       clockMs: Number(clockMs) - Math.ceil(performance.now() - startMs),
       fromMs: Number(fromMs),
-      buckets: buckets.map(([index, rows, digest]) => [Number(index), Number(rows), digest]),
+      buckets: buckets.map(([atMs, rows, digest]) => [Number(atMs), Number(rows), digest]),
     };
   }
 

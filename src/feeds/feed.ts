@@ -90,7 +90,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
       held: all.some(({ isHeld }) => isHeld),
       instances: all.length,
       subscribers: readers.size,
-      staleInstances: all.filter(({ head, failure }) => head?.update.envelope.stale ?? failure).length,
+      staleInstances: all.filter(({ isStale }) => isStale).length,
     };
   }
 

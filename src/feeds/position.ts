@@ -12,7 +12,7 @@ export interface Floor {
 /** A position as it was at one moment. It shares its sets, which only grow, and notes how long they were. */
 export interface Mark {
   readonly floor: Floor;
-  readonly buckets: readonly (readonly [bucket: number, keys: ReadonlySet<string>, size: number])[];
+  readonly buckets: readonly (readonly [atMs: number, keys: ReadonlySet<string>, size: number])[];
 }
 
 interface Bucket {
@@ -36,7 +36,7 @@ export class Position {
   #floor: Floor;
 
   constructor(
-    private readonly bucketMs: number,
+    private readonly bucketOf: (atMs: number) => number,
     floor: Floor = { atMs: Number.NEGATIVE_INFINITY },
   ) {
     this.#floor = floor;
@@ -53,50 +53,54 @@ export class Position {
 
   has(key: Key): boolean {
     const atMs = timeOf(key);
-    return atMs < this.#floor.atMs || this.bucket(this.#bucketOf(atMs))?.keys.has(key.join()) === true;
+    return atMs < this.#floor.atMs || this.bucket(this.bucketOf(atMs))?.keys.has(key.join()) === true;
   }
 
   add(key: Key): void {
-    this.#keysOf(this.#bucketOf(timeOf(key))).add(key.join());
+    this.#keysOf(this.bucketOf(timeOf(key))).add(key.join());
   }
 
-  bucket(index: number): Bucket | undefined {
-    return this.#buckets.get(index);
+  bucket(atMs: number): Bucket | undefined {
+    return this.#buckets.get(atMs);
   }
 
   /** Moves the floor up, never down, and forgets what now lies below it. */
   raise(floor: Floor): void {
     if (floor.atMs < this.#floor.atMs || (floor.atMs === this.#floor.atMs && !floor.after)) return;
     this.#floor = floor;
-    const first = this.#bucketOf(floor.atMs);
-    for (const index of this.#buckets.keys()) if (index < first) this.#buckets.delete(index);
+    const first = this.bucketOf(floor.atMs);
+    for (const atMs of this.#buckets.keys()) if (atMs < first) this.#buckets.delete(atMs);
   }
 
   mark(): Mark {
     return {
       floor: this.#floor,
-      buckets: [...this.#buckets].map(([index, { keys }]) => [index, keys, keys.size]),
+      buckets: [...this.#buckets].map(([atMs, { keys }]) => [atMs, keys, keys.size]),
     };
+  }
+
+  /** Whether it lists as many rows as a mark does, in each bucket from its floor up to a time. */
+  keepsUpWith({ buckets }: Mark, untilMs: number): boolean {
+    return buckets.every(
+      ([atMs, , size]) =>
+        atMs < this.#floor.atMs || atMs > untilMs || (this.bucket(atMs)?.keys.size ?? 0) >= size,
+    );
   }
 
   /** Adds the rows that another position had at its mark. */
   absorb({ floor, buckets }: Mark): void {
-    for (const [index, keys, size] of buckets) {
-      const own = this.#keysOf(index);
+    for (const [atMs, keys, size] of buckets) {
+      const own = this.#keysOf(atMs);
       for (const key of [...keys].slice(0, size)) own.add(key);
     }
     this.raise(floor);
   }
 
-  #bucketOf(atMs: number): number {
-    return Math.floor(atMs / this.bucketMs);
-  }
-
-  #keysOf(index: number): Set<string> {
-    let bucket = this.#buckets.get(index);
+  #keysOf(atMs: number): Set<string> {
+    let bucket = this.#buckets.get(atMs);
     if (!bucket) {
       bucket = { keys: new Set() };
-      this.#buckets.set(index, bucket);
+      this.#buckets.set(atMs, bucket);
     }
     return bucket.keys;
   }

@@ -5,6 +5,7 @@ import { type BatchUpdate, batchUpdate, type Standing } from './batch-update.ts'
 import { NO_ROWS, type Page } from './feed-source.ts';
 import { backOff, pause } from './pause.ts';
 import type { Floor, Key, Mark, Position } from './position.ts';
+import { sweep } from './sweep.ts';
 import { type Link, SOON_MS, type Tail } from './tail.ts';
 
 export interface ReaderParts {
@@ -43,13 +44,14 @@ export class Reader implements Seat {
   /** Starts at the tail, with its newest rows. */
   start(last: number): void {
     void this.#workAlone(async () => {
-      const greeting = await this.#anchor();
+      const { greeting } = await this.#anchor();
       const { data, keys } = last > 0 ? await this.tail.newest(last, () => this.#admit()) : NO_ROWS;
       for (const key of keys) {
         this.#own ??= this.tail.source.position();
         this.#own.add(key);
       }
-      await this.#send(data.length > 0 ? batchUpdate(data, greeting.envelope) : greeting);
+      const stale = greeting.envelope.stale || this.tail.isStale;
+      await this.#send(last > 0 ? batchUpdate(data, { ...greeting.envelope, stale }) : greeting);
       return true;
     });
   }
@@ -113,15 +115,17 @@ export class Reader implements Seat {
     this.#own = position;
     void this.#workAlone(async () => {
       // A sweep that starts after the anchor covers all that the tail had by then, so the chain has the rest.
-      const greeting = await this.#anchor();
+      const { greeting, mark } = await this.#anchor();
       await this.#admit();
       const session = source.open(this.#standing !== undefined, this.#left.signal);
       const send = ({ data }: Page): Promise<void> =>
         this.#send(batchUpdate(data, source.standing(position, session)));
       const onPage = (page: Page): Promise<void> => send(page).then(() => this.#refuseIfHeld());
-      const isComplete = await source.sweep({ session, position, onPage });
+      const isComplete = await sweep({ source, session, position, onPage });
       if (this.#standing?.stale !== session.fromBackup) await send(NO_ROWS);
-      return isComplete && !greeting.envelope.stale;
+      // Unless the sweep met a replica that lags. Future-dated rows are left out, as they may have been deleted.
+      const presentMs = position.floor.atMs + source.plan.definition.graceMs;
+      return isComplete && position.keepsUpWith(mark, presentMs + SOON_MS) && !greeting.envelope.stale;
     });
   }
 
@@ -154,14 +158,14 @@ export class Reader implements Seat {
   }
 
   /** Takes up the chain at its head, once there is one. */
-  async #anchor(): Promise<BatchUpdate> {
+  async #anchor(): Promise<Pick<Link, 'greeting' | 'mark'>> {
     const { tail } = this;
     await this.#until(() => tail.head !== undefined || tail.failure !== undefined);
     if (!tail.head) throw tail.failure;
     this.#link = tail.head;
     this.#mark = undefined;
     // Not the link itself: whoever holds one keeps the whole chain after it alive.
-    return tail.head.greeting;
+    return { greeting: tail.head.greeting, mark: tail.head.mark };
   }
 
   async #admit(): Promise<void> {

@@ -7,6 +7,7 @@ import { type BatchUpdate, batchUpdate, type Standing } from './batch-update.ts'
 import { type FeedSource, NO_ROWS, type Page } from './feed-source.ts';
 import { backOff, pause } from './pause.ts';
 import type { Key, Mark, Position } from './position.ts';
+import { sweep } from './sweep.ts';
 
 const THROTTLE_MS = 100;
 const EVERY_MS = 60_000;
@@ -36,7 +37,8 @@ export class Tail implements Follower {
   /** Why the last sweep failed. */
   failure: ClientError | undefined;
   readonly #readers = new Set<{ notice(): void }>();
-  readonly #newest = new LRUCache<number, Promise<Page>>({ max: 4 });
+  /** Short-lived, because the tail does not hear when a lookup's table changes. */
+  readonly #newest = new LRUCache<number, Promise<Page>>({ max: 4, ttl: SOON_MS });
   readonly #closed = new AbortController();
   #change = new AbortController();
   #position: Position;
@@ -49,6 +51,10 @@ export class Tail implements Follower {
     private readonly onEnd: () => void,
   ) {
     this.#position = source.position();
+  }
+
+  get isStale(): boolean {
+    return this.head?.update.envelope.stale ?? this.failure !== undefined;
   }
 
   add(reader: { notice(): void }): void {
@@ -93,7 +99,12 @@ export class Tail implements Follower {
         throw error;
       });
     }
-    const page = admit().then(() => this.source.newest(this.source.open(false, this.#closed.signal), count));
+    const page = admit().then(async () => {
+      const session = this.source.open(false, this.#closed.signal);
+      const read = await this.source.pageOf(session, await this.source.queries.newest(session, count));
+      if (session.fromBackup && !this.isStale) this.doubted();
+      return read;
+    });
     this.#newest.set(count, page);
     page.catch(() => this.#newest.delete(count));
     return page;
@@ -138,9 +149,12 @@ export class Tail implements Follower {
     };
     // The first sweep only learns which rows are already there.
     if (!this.head) this.#position = source.position();
-    const isComplete = await source
-      .sweep({ session, position: this.#position, onPage: this.head && onPage })
-      .finally(() => clearTimeout(overdue));
+    const isComplete = await sweep({
+      source,
+      session,
+      position: this.#position,
+      onPage: this.head && onPage,
+    }).finally(() => clearTimeout(overdue));
     this.failure = undefined;
     this.#publish(NO_ROWS, this.#standing(session));
     // A slow feed rests as long as it works. One stall does not make it slow.

@@ -168,6 +168,51 @@ describe('@feed', () => {
     expect(idsOf(feed)).toEqual([1]);
   });
 
+  test('rows that a lagging replica did not yet have are read again, at the tail and on resuming', async () => {
+    const proxy = await proxied();
+    const gateway = await start({ clickhouseUrl: proxy.url });
+    const feed = await gateway.follow();
+    const cursor = cursorOf(feed);
+    function answerOnce(text: string, data: unknown[]) {
+      proxy.beforeRequest(({ sql }) => {
+        if (!sql.includes(text)) return;
+        proxy.beforeRequest();
+        return { status: 200, body: JSON.stringify({ data }) };
+      });
+    }
+    answerOnce('livehouse_buckets', []);
+    await gateway.add([1]);
+    await gets(feed, 1);
+
+    answerOnce('livehouse_clock', [[Date.now(), 0, []]]);
+    const resumed = await gateway.follow({ after: cursor });
+    await gets(resumed, 1);
+    expect(batchesOf(resumed).map(({ data }) => data.length)).toEqual([0, 1]);
+  });
+
+  test.each([
+    'WITH own AS (SELECT * FROM events WHERE id > 0) SELECT ts AS created_at, id FROM own ORDER BY id DESC; -- all',
+    'SELECT ts AS created_at, id FROM events WHERE id = 1 UNION ALL SELECT ts, id FROM events WHERE id = 2',
+    'SELECT e.ts AS created_at, e.id AS id FROM events e JOIN shops s ON s.id = e.shop SETTINGS max_threads = 1',
+  ])('reads %s', async (sql) => {
+    const schema = `type E { id: Int! } type Subscription { f: [E!]! @feed(cursor: ["createdAt", "id"], grace: "1m", sql: "${sql}") }`;
+    const gateway = await start({ clickhouseUrl: clickhouse.url }, schema);
+    const feed = gateway.subscribe('subscription { f(last: 1) { id } }');
+    await feed.next();
+    await gateway.add([2, 1]);
+    expect((await feed.next()).data.f).toEqual([{ id: 1 }, { id: 2 }]);
+  });
+
+  test('promise 6: on a table sorted by time, it reads only the recent rows', async () => {
+    await clickhouse.sql(table());
+    await clickhouse.sql(`INSERT INTO events (ts, id) SELECT ${ago(86_400)}, number FROM numbers(100000)`);
+    const limited = schemaOf().replace('{shop:UInt32}"', '{shop:UInt32} SETTINGS max_rows_to_read = 20000"');
+    const gateway = await serveEvents({ clickhouseUrl: clickhouse.url }, limited);
+    const feed = await gateway.follow();
+    await gateway.add([1]);
+    expect((await feed.next()).data.eventsUpdates.data).toEqual([{ id: 1 }]);
+  });
+
   test('promise 7: a stalled socket is paged from ClickHouse, gets every row once, and delays no one', async () => {
     const gateway = await start({ maxResultBytes: '2mb' });
     const feed = await gateway.follow();
