@@ -175,6 +175,7 @@ describe.each([['WebSocket'], ['SSE']])('the stock client over %s reconnects', (
     await gateway.close();
     await clickhouse.sql("INSERT INTO notes VALUES (1, 'a')");
     gateway = await start({ port });
+    if (transport === 'SSE') expect((await notes.next()).errors[0].extensions.code).toBe('UNAVAILABLE');
     expect(await notes.next()).toMatchObject({
       data: { notes: [{ id: 1 }] },
       extensions: { live: { version: 1 } },

@@ -28,9 +28,8 @@ const SSE: HttpFormat = {
   next: event,
   heartbeat: ':\n\n',
   end: (errors) => `${errors ? event(JSON.stringify({ errors })) : ''}event: complete\ndata:\n\n`,
-  // A stream that breaks off without `complete` is what makes a client reconnect.
-  sendAway: (error) =>
-    error.extensions?.code === 'UNAUTHENTICATED' ? event(JSON.stringify({ errors: [error] })) : '',
+  // Breaking off without `complete` makes graphql-sse reconnect. The error is for the clients that do not.
+  sendAway: (error) => event(JSON.stringify({ errors: [error] })),
 };
 
 const part: Framing = (json) => `\r\ncontent-type: application/json\r\n\r\n${json}\r\n--graphql`;
