@@ -174,6 +174,11 @@ export function open(port: number, operation: Operation, onMessage: Exchange['on
   return { opened, close: () => socket.resetAndDestroy() };
 }
 
+/** Polls instead of sleeping. On loopback a sender pays for waking its reader, which it would not across a network. */
+export function stayAwake(isNeeded: () => boolean): void {
+  if (isNeeded()) setImmediate(stayAwake, isNeeded);
+}
+
 /** The data in a message of any transport, which must be free of errors and stale results. */
 export function dataOf<Data>(json: string): Data {
   const message = JSON.parse(json);

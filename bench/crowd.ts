@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import { type Connection, type Operation, open } from './client.ts';
+import { type Connection, type Operation, open, stayAwake } from './client.ts';
 
 /** Below the length of Node's queue of unaccepted connections, past which the kernel delays them by a second. */
 const HANDSHAKES_AT_ONCE = 100;
@@ -38,7 +38,7 @@ export class Crowd implements Disposable {
         const connection = open(this.#port, operationOf(subscriber), (json, id) => {
           const count = this.#messages.push({ subscriber, json, id });
           if (count === this.#wanted) this.#events.emit('complete');
-          else if (count === 1) this.#stayAwake();
+          else if (count === 1) stayAwake(() => this.#messages.length < this.#wanted);
         });
         this.#connections.push(connection);
         await connection.opened;
@@ -61,14 +61,6 @@ export class Crowd implements Disposable {
     }
     this.#wanted = 0;
     return this.#messages.splice(0);
-  }
-
-  /**
-   * On loopback the sender pays for waking a sleeping reader, which it would not across a network. So the
-   * client polls from the first message to the last.
-   */
-  #stayAwake(): void {
-    if (this.#messages.length < this.#wanted) setImmediate(() => this.#stayAwake());
   }
 
   [Symbol.dispose](): void {

@@ -1,6 +1,6 @@
 import { compare, type Measured } from './fan-out.ts';
 import type { Figure } from './report.ts';
-import { FLOOR, LIVEHOUSE, MERCURIUS, YOGA, YOGA_JIT } from './server.ts';
+import { FLOOR, LIVEHOUSE, MERCURIUS, YOGA, YOGA_TUNED } from './server.ts';
 import type { Stage } from './stage.ts';
 import type { Workload } from './viewers.ts';
 
@@ -22,26 +22,29 @@ async function againstPeers(
   target: { cpu: number; floor: number; sooner: number },
 ): Promise<Figure[]> {
   const { subscribers } = stage.options;
-  const [ours, floor, ...peers] = await compare(stage, { subscribers, rows }, [
-    LIVEHOUSE,
-    FLOOR,
-    YOGA,
-    YOGA_JIT,
-    MERCURIUS,
-  ]);
-  const lead = (key: keyof Measured): number => Math.min(...peers.map((peer) => peer[key])) / ours[key];
-  const joining = ours.joinsPerSecond / Math.max(...peers.map((peer) => peer.joinsPerSecond));
+  const entries = [LIVEHOUSE, FLOOR, YOGA_TUNED, YOGA, MERCURIUS] as const;
+  const [ours, floor, tuned, ...stock] = await compare(stage, { subscribers, rows }, entries);
+  /** The lead over the best peer, over the best but tuned Yoga, and the most that the floor allows. */
+  function leads(measure: string, cost: (measured: Measured) => number, atLeast: number): Figure[] {
+    const bestStock = Math.min(...stock.map(cost));
+    const best = Math.min(bestStock, cost(tuned));
+    return [
+      ratio(`${measure} than the best peer`, best / cost(ours), { atLeast }),
+      ratio('… leaving out tuned Yoga', bestStock / cost(ours)),
+      ratio("… the floor's own lead over the best peer", best / cost(floor)),
+    ];
+  }
   return [
-    ratio('CPU per update, less than the best peer', lead('cpuMicros'), { atLeast: target.cpu }),
     overFloor(ours, floor, '', target.floor),
-    ratio('Last subscriber, sooner than the best peer', lead('lastMs'), { atLeast: target.sooner }),
+    ...leads('Less CPU per update', ({ cpuMicros }) => cpuMicros, target.cpu),
+    ...leads('Last subscriber sooner', ({ lastMs }) => lastMs, target.sooner),
+    ...leads('More new subscribers a second', ({ joinsPerSecond }) => 1 / joinsPerSecond, 1.5),
     {
       measure: 'Memory per subscriber',
       value: Math.max(ours.residentKb, ours.heapKb),
       unit: 'KB',
       atMost: 30,
     },
-    ratio('New subscribers a second, over the best peer', joining, { atLeast: 1.5 }),
     health(ours),
   ];
 }
@@ -63,14 +66,14 @@ export async function transports(stage: Stage): Promise<Figure[]> {
       { name: 'WebSocket with tokens', withTokens: true },
       { name: 'SSE', transport: 'sse' },
       { name: 'Multipart', transport: 'multipart' },
-      { ...YOGA_JIT, name: 'Yoga with JIT, SSE', transport: 'sse' },
+      { ...YOGA_TUNED, name: 'Tuned Yoga, SSE', transport: 'sse' },
     ],
   );
   return [
     ratio('CPU per update, tokens over none', tokens.cpuMicros / plain.cpuMicros, { atMost: 1.1 }),
     ratio('CPU per update, SSE over WebSocket', sse.cpuMicros / plain.cpuMicros, { atMost: 1.5 }),
     ratio('CPU per update, multipart over WebSocket', multipart.cpuMicros / plain.cpuMicros, { atMost: 1.5 }),
-    ratio('CPU per update on SSE, less than Yoga with JIT', yoga.cpuMicros / sse.cpuMicros),
+    ratio('CPU per update on SSE, less than tuned Yoga', yoga.cpuMicros / sse.cpuMicros),
     health(sse, ' on SSE'),
   ];
 }

@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient } from '@clickhouse/client';
-import { dataOf, open } from './client.ts';
+import { dataOf, open, stayAwake } from './client.ts';
 import { slowestHealthMs } from './fan-out.ts';
 import { type Figure, median } from './report.ts';
-import { type Contender, LIVEHOUSE, type Server, startServer, YOGA } from './server.ts';
+import { type Contender, LIVEHOUSE, type Server, startServer, YOGA, YOGA_TUNED } from './server.ts';
 import { overRounds, type Stage, timed } from './stage.ts';
 import { addOrders, REST_MS, SHOP_FIELDS, shopAfter, Viewers } from './viewers.ts';
 
@@ -44,6 +44,7 @@ async function requestsPerSecond(stage: Stage, contender: Contender): Promise<nu
       answers++;
     }),
   );
+  stayAwake(() => connections.length > 0);
   const rate = await server.profiled('query', () =>
     overRounds(stage, async () => {
       answers = 0;
@@ -51,16 +52,18 @@ async function requestsPerSecond(stage: Stage, contender: Contender): Promise<nu
       return (answers / ms) * 1000;
     }),
   );
-  for (const connection of connections) connection.close();
+  for (const connection of connections.splice(0)) connection.close();
   return rate;
 }
 
 export async function query(stage: Stage): Promise<Figure[]> {
   const ours = await requestsPerSecond(stage, LIVEHOUSE);
   const yoga = await requestsPerSecond(stage, YOGA);
+  const tuned = await requestsPerSecond(stage, YOGA_TUNED);
   return [
     { measure: 'Cached requests', value: ours, unit: 'a second' },
     { measure: 'The same, over plain Yoga', value: ours / yoga, unit: 'x', atLeast: 1.5 },
+    { measure: 'The same, over tuned Yoga', value: ours / tuned, unit: 'x' },
   ];
 }
 

@@ -20,7 +20,7 @@ export interface Contender {
 
 export const LIVEHOUSE: Contender = { name: 'Livehouse' };
 export const YOGA: Contender = { name: 'Yoga', peer: ['yoga'] };
-export const YOGA_JIT: Contender = { name: 'Yoga with JIT', peer: ['yoga', 'jit'] };
+export const YOGA_TUNED: Contender = { name: 'Tuned Yoga', peer: ['yoga', 'tuned'] };
 export const MERCURIUS: Contender = { name: 'Mercurius', peer: ['mercurius'] };
 export const FLOOR: Contender = { name: 'Floor', peer: ['floor'] };
 

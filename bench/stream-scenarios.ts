@@ -81,7 +81,7 @@ export async function insert(stage: Stage): Promise<Figure[]> {
 
   const rowsPerSecond = (writers: number, write: () => Promise<unknown>): Promise<number> =>
     overRounds(stage, async () => {
-      const [before, end] = [acknowledged, performance.now() + stage.options.roundMs / 2];
+      const [before, end] = [acknowledged, performance.now() + stage.options.roundMs];
       const writer = async (): Promise<void> => {
         for (; performance.now() < end; acknowledged += rows.length) await write();
       };

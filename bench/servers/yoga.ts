@@ -1,4 +1,4 @@
-// Yoga with graphql-ws. With the argument `jit`, also the plugin that compiles operations.
+// Yoga with graphql-ws. With the argument `tuned`, it compiles operations and does not count a body's bytes.
 import { createServer } from 'node:http';
 import { useGraphQlJit } from '@envelop/graphql-jit';
 import type { ExecutionArgs } from 'graphql';
@@ -10,10 +10,8 @@ import { port } from './shops.ts';
 
 const yoga = createYoga({
   schema: createSchema({ typeDefs, resolvers }),
-  plugins: process.argv.includes('jit') ? [useGraphQlJit() as Plugin] : [],
   logging: false,
-  // Its default limit pipes every request through a counter.
-  maxRequestBodySize: false,
+  ...(process.argv.includes('tuned') && { plugins: [useGraphQlJit() as Plugin], maxRequestBodySize: false }),
 });
 const server = createServer(yoga);
 
