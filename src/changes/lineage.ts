@@ -4,7 +4,14 @@ import { quoteString, unquote } from '../sql/quote.ts';
 import { nameOf, type Token, tokenize } from '../sql/tokens.ts';
 import { type Reference, readReferences, readViewReferences } from './references.ts';
 import type { Sources } from './sources.ts';
-import { COUNTED_ENGINES, mayRead, qualifiedNames, readTables, type Table } from './system-tables.ts';
+import {
+  COUNTED_ENGINES,
+  type GuardedTable,
+  mayRead,
+  qualifiedNames,
+  readTables,
+  type Table,
+} from './system-tables.ts';
 
 const CONSTANT_TABLES = /^system\.(one|numbers|numbers_mt|zeros|zeros_mt|primes)$/;
 
@@ -20,6 +27,8 @@ interface Trace {
 
 /** How a server's tables lean on each other, as of one moment. */
 export class Lineage {
+  readonly #grants = new Map<GuardedTable, boolean>();
+
   private constructor(
     private readonly database: Database,
     private readonly currentDatabase: string,
@@ -57,7 +66,10 @@ export class Lineage {
       for (const reference of await references) await this.#add(trace, reference);
     } catch (error) {
       if (!isFault(error, 'statement', 'view')) throw error;
-      trace.polled.set(source, `what it reads could not be traced (ClickHouse error ${error.errorNumber})`);
+      trace.polled.set(
+        source,
+        `what it reads could not be traced (ClickHouse error ${error.errorNumber ?? 'unknown'})`,
+      );
     }
   }
 
@@ -96,8 +108,10 @@ export class Lineage {
   }
 
   async #whyUnwatchable({ engine, engineArguments, create }: Table): Promise<string | undefined> {
-    const grant = async (name: Parameters<typeof mayRead>[1]): Promise<string | undefined> =>
-      (await mayRead(this.database, name)) ? undefined : `this user lacks the grant SELECT ON system.${name}`;
+    const grant = async (name: GuardedTable): Promise<string | undefined> => {
+      if (!this.#grants.has(name)) this.#grants.set(name, await mayRead(this.database, name));
+      return this.#grants.get(name) ? undefined : `this user lacks the grant SELECT ON system.${name}`;
+    };
     if (engine.endsWith('MergeTree')) return grant('parts');
     if (engine === 'Dictionary') {
       const isLoadedWhole = !/\bLAYOUT\(\w*(DIRECT|CACHE)\b/i.test(create);

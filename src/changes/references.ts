@@ -10,7 +10,7 @@ export type Reference =
   | { readonly kind: 'identifier'; readonly name: string }
   | { readonly kind: 'merge'; readonly database: string | undefined; readonly pattern: string }
   | { readonly kind: 'clock' }
-  /** A parameterised view, or else a table function that cannot be watched. */
+  /** A parameterised view, or else a function whose source cannot be watched. */
   | { readonly kind: 'call'; readonly name: string };
 
 const CLOCK = /^(now|now64|nowInBlock|nowInBlock64|current_timestamp|localtimestamp|utc_?timestamp)$/i;
@@ -53,7 +53,8 @@ function referencesOf(node: TreeNode): Reference[] {
   const operands = under(node, 'ARGUMENTS');
   const [first, second] = operands.map(spelling);
   if (TAKES_SET.test(called)) return operands.slice(1).flatMap(identified);
-  if (TAKES_TABLE.test(called) && first) return [{ kind: 'table', name: first }];
+  if (TAKES_TABLE.test(called))
+    return [first ? { kind: 'table', name: first } : { kind: 'call', name: called }];
   if (!table_function_name || SELF_CONTAINED.test(called)) return [];
   if (called === 'merge' && first && (operands.length === 1 || second)) {
     return [{ kind: 'merge', database: second && first, pattern: second ?? first }];

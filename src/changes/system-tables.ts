@@ -82,11 +82,10 @@ export function qualifiedNames(tokens: readonly Token[]): string[] {
   );
 }
 
-/** Whether this user has the grant for a system table that needs one. */
-export async function mayRead(
-  database: Database,
-  table: 'parts' | 'dictionaries' | 'clusters',
-): Promise<boolean> {
+/** The system tables that need a grant. */
+export type GuardedTable = 'parts' | 'dictionaries' | 'clusters';
+
+export async function mayRead(database: Database, table: GuardedTable): Promise<boolean> {
   try {
     await database.rows({ sql: `SELECT 1 FROM system.${table} WHERE 0` });
     return true;

@@ -76,8 +76,8 @@ export class Watcher {
     if (unseen.size === 0) {
       this.#comparedAtMs = Date.now();
       for (const subject of this.followers.subjects.filter(isPolled)) changed.add(subject);
-      // Another node does the polling. Whoever waits least takes over if it stops.
-      if (!isOwn) this.#plan((2 + Math.random()) * this.intervalMs);
+      // Whoever polled last polls next. If it does not, the node that waits least takes over.
+      this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
     this.followers.change(changed);
     if (this.#open) void this.#retracer.settle(() => this.#session(), this.#closing.signal);
@@ -120,7 +120,7 @@ export class Watcher {
       if (this.#isFailing) this.services.log.info('the watcher works again');
       this.#isFailing = false;
     } catch (error) {
-      if (!this.#closing.signal.aborted) this.#fail(error);
+      if (!isFault(error, 'cancelled')) this.#fail(error);
     }
   }
 

@@ -81,9 +81,7 @@ export function createCluster(services: Services): Cluster {
     release: (table) => hold(table, 0),
     status: () => ({
       ...peers.status(),
-      holds: holds.all
-        .filter(({ table }) => holds.isHeld(table))
-        .map(({ table, untilMs }) => ({ table, until: new Date(untilMs).toISOString() })),
+      holds: holds.inForce.map(({ table, untilMs }) => ({ table, until: new Date(untilMs).toISOString() })),
     }),
     async close() {
       watcher?.close();

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { namesOf } from '../changes/table-names.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 
 /** The latest word on one table. A release is a hold that has already ended. Times are epoch times. */
@@ -23,22 +24,32 @@ export class Holds {
     return [...this.#byTable.values()];
   }
 
+  get inForce(): Hold[] {
+    return this.all.filter(({ table }) => this.isHeld(table));
+  }
+
   isHeld(name: string): boolean {
     return (this.#byTable.get(name)?.untilMs ?? 0) > Date.now();
   }
 
   /** Holds a table from now on, or releases it if `forMs` is 0. Gives what to tell the other nodes. */
-  set(table: string, forMs: number): Hold {
-    const last = this.#byTable.get(table);
+  set(name: string, forMs: number): Hold[] {
     const nowMs = Date.now();
-    const hold = {
-      table,
-      setAtMs: Math.max(nowMs, (last?.setAtMs ?? 0) + 1),
-      untilMs: forMs > 0 ? nowMs + forMs : 0,
-      keptUntilMs: Math.max(nowMs + forMs, last?.keptUntilMs ?? 0),
-    };
-    this.merge([hold]);
-    return hold;
+    // A table may be released by its other name.
+    const aliases = [...this.#byTable.keys()].filter(
+      (held) => namesOf(held)[1] === name || namesOf(name)[1] === held,
+    );
+    const holds = [...new Set([name, ...(forMs > 0 ? [] : aliases)])].map((table) => {
+      const last = this.#byTable.get(table);
+      return {
+        table,
+        setAtMs: Math.max(nowMs, (last?.setAtMs ?? 0) + 1),
+        untilMs: forMs > 0 ? nowMs + forMs : 0,
+        keptUntilMs: Math.max(nowMs + forMs, last?.keptUntilMs ?? 0),
+      };
+    });
+    this.merge(holds);
+    return holds;
   }
 
   merge(holds: readonly Hold[]): void {

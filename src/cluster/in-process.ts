@@ -15,7 +15,7 @@ export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
   const file = resolve('.livehouse', `holds-${digest(host, pathname)}.json`);
 
   function saveHolds(): void {
-    const holds = node.holds.all.filter(({ table }) => node.holds.isHeld(table));
+    const holds = node.holds.inForce;
     if (holds.length === 0) {
       rmSync(file, { force: true });
       return;

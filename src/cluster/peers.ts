@@ -29,8 +29,8 @@ export interface Peers extends WatcherOutlet {
   /** Joins, and brings in the holds from before this node started. Safe to call again. */
   start(database: Database): Promise<void>;
   announce(table: string): Promise<void>;
-  /** Stores and spreads a hold that this node has applied. Gives whether some other node reads its table. */
-  hold(hold: Hold): Promise<boolean>;
+  /** Stores and spreads holds that this node has applied. Gives whether another node reads their table. */
+  hold(holds: readonly Hold[]): Promise<boolean>;
   share(plan: ViewPlan, loader: Loader): Loader;
   createLimiter(options: IRateLimiterOptions): RateLimiterAbstract;
   status(): PeersStatus;

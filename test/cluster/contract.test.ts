@@ -119,7 +119,7 @@ describe.each([
     const later = await watchAll('total');
     for (const { last } of later) expect(last.errors[0].extensions.code).toBe('UNAVAILABLE');
     await rig.sell(6);
-    await node(2).admin('release', { table: 'sales' });
+    await node(2).admin('release', { table: 'default.sales' });
     for (const watcher of later) await watcher.shows(6);
     expect([...watchers, ...later].flatMap(({ values }) => values())).not.toContain(0);
     expect((await node(0).status()).cluster.holds).toEqual([]);

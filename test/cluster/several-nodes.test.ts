@@ -1,6 +1,8 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { remoteControl } from '../../src/cluster/remote-control.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { post } from '../support/clients.ts';
+import { makeFolder, startCommand } from '../support/command.ts';
 import { startRedis, type TestRedis } from '../support/redis.ts';
 import { until } from '../support/wait.ts';
 import { createRig, type Node, type Rig, SCHEMA } from './harness.ts';
@@ -84,6 +86,13 @@ describe('promise 8: nodes never use results', () => {
     expect(rig.queries('paced')).toBe(1);
   });
 
+  test('of a node that does not watch, if they do', async () => {
+    await (await rig.addNode()).watch('total');
+    const watcher = await (await rig.addNode({ watchInterval: '50ms' })).watch('total');
+    await rig.sell(1);
+    await watcher.shows(1);
+  });
+
   test('of another database or user', async () => {
     await clickhouse.sql('CREATE DATABASE staging');
     await clickhouse.sql(
@@ -137,6 +146,28 @@ describe('promise 5', () => {
     rig.proxy.restore();
     for (const watcher of watchers) await watcher.shows(1);
   });
+});
+
+test('promise 1: when the owner is killed during a refresh, another node takes over, slot and all', async () => {
+  const folder = makeFolder({ 'schema/views.graphql': SCHEMA });
+  onTestFinished(folder.remove);
+  const settings = {
+    CLICKHOUSE_URL: rig.proxy.url,
+    REDIS_URL: redis.url,
+    LIVEHOUSE_REDIS_PREFIX: rig.prefix,
+  };
+  const owner = await startCommand(['serve', '--watch-interval', 'off'], { cwd: folder.path, env: settings });
+  await post(owner.url, '{ total }');
+  const other = await rig.addNode({ maxQueries: 1 });
+  const watcher = await other.watch('total');
+  const gate = rig.gate('total');
+  await rig.sell(1);
+  await publish('sales');
+  await until(() => gate.waiting.length > 0);
+  expect(await sent(other, 'total')).toBe(0);
+  await owner.stop('SIGKILL');
+  gate.open();
+  await watcher.shows(1);
 });
 
 describe('promise 1: when Redis', () => {

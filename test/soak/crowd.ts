@@ -33,7 +33,8 @@ export function createCrowd(size: number, nodes: SoakNode[], checker: Checker, t
     if (running.length === 0) return;
     const node = running[below(running.length)];
     const { kind, tenant, cursor } = subscriber.history;
-    const client = subscriber.connect(node.url, { token: tokens[tenant] });
+    // A connection kept for reuse would look like one that the node has leaked.
+    const client = subscriber.connect(node.url, { token: tokens[tenant], headers: { connection: 'close' } });
     const variables = kind === 'events' ? (cursor ? { after: cursor } : { last: 1 }) : undefined;
     subscriber.history.reconnected();
     subscriber.line = {

@@ -58,6 +58,9 @@ async function run(
   const total = async (series: string) =>
     (await Promise.all(nodes.map((node) => node.metric(series)))).reduce((a, b) => a + b);
 
+  const readUsage = () => Promise.all(nodes.map((node) => node.usage()));
+  const fresh = await readUsage();
+
   /** Everyone subscribes while `work` runs, must then converge, and leaves. */
   async function session(work: (report: () => string) => Promise<void>) {
     const crowd = createCrowd(subscribers, nodes, checker, tokens, randomFrom(seed + 2));
@@ -82,21 +85,30 @@ async function run(
     }
   }
 
-  /** What each node still holds on to when nobody has been watching for a while. */
-  async function idleUsage() {
-    const isIdle = await happens(async () => (await total('livehouse_instances')) === 0, IDLE_MS);
+  /** Waits until the nodes are as they were before anyone came. Gives their heaps. */
+  async function idle() {
     const isSilent = await happens(async () => {
       const before = await total('livehouse_queries_total');
-      await sleep(1500);
-      return before === (await total('livehouse_queries_total'));
+      await sleep(1000);
+      return (
+        before === (await total('livehouse_queries_total')) && (await total('livehouse_instances')) === 0
+      );
     }, IDLE_MS);
-    checker.require(3, isIdle && isSilent, () => 'the nodes keep working with nobody watching');
-    const usage = await Promise.all(nodes.map((node) => node.usage()));
-    const words = usage.map(
-      (each) => `${(each.heapBytes / 2 ** 20).toFixed(1)} MB, ${each.sockets} sockets, ${each.timers} timers`,
+    checker.require(3, isSilent, () => 'the nodes keep working with nobody watching');
+    let usage = fresh;
+    const isLevel = await happens(async () => {
+      usage = await readUsage();
+      return usage.every(
+        ({ sockets, timers }, index) => sockets <= fresh[index].sockets && timers <= fresh[index].timers,
+      );
+    }, IDLE_MS);
+    checker.require(
+      7,
+      isLevel,
+      () => `sockets or timers are left: ${inWords(usage)}, after ${inWords(fresh)}`,
     );
-    say(`idle: ${words.join('; ')}`);
-    return usage;
+    say(`idle: ${inWords(usage)}`);
+    return usage.map(({ heapBytes }) => heapBytes);
   }
 
   async function calm(report: () => string) {
@@ -135,17 +147,15 @@ async function run(
     }
   }
 
+  say(`start: ${inWords(fresh)}`);
   await writer.seed();
   await session(calm);
   if (checker.violations.length > 0) return;
-  const before = await idleUsage();
+  const warmHeaps = await idle();
   await session(storm);
-  (await idleUsage()).forEach(({ heapBytes, sockets, timers }, index) => {
-    const start = before[index];
-    // Code that only faults exercise is compiled on the way.
-    const isLevel = heapBytes <= start.heapBytes * 1.15 && sockets <= start.sockets && timers <= start.timers;
-    checker.require(7, isLevel, () => `node ${index} holds on to more than at the start`);
-  });
+  // Code that only faults exercise is compiled on the way.
+  const hasGrown = (await idle()).some((heapBytes, index) => heapBytes > 1.15 * warmHeaps[index]);
+  checker.require(7, !hasGrown, () => 'a heap is larger than after the calm part');
 
   const stored = await clickhouse.sql('SELECT count(), max(id), sum(amount) FROM events');
   const owed = Object.values(TRUTH.totals(checker.acknowledged)).join('\t');
@@ -154,6 +164,15 @@ async function run(
     stored === owed,
     () => `the table holds ${stored}, but the acknowledged writes make ${owed}`,
   );
+}
+
+function inWords(usage) {
+  return usage
+    .map(
+      ({ heapBytes, sockets, timers }) =>
+        `${(heapBytes / 2 ** 20).toFixed(1)} MB, ${sockets} sockets, ${timers} timers`,
+    )
+    .join('; ');
 }
 
 function happens(condition: () => unknown, timeoutMs: number) {

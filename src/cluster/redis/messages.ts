@@ -22,5 +22,5 @@ export type Message =
   | { readonly type: 'changed' }
   | { readonly type: 'polled'; readonly scope: string; readonly snapshot: Snapshot }
   /** Answered with whether a view reads the table. */
-  | { readonly type: 'hold'; readonly hold: Hold }
+  | { readonly type: 'hold'; readonly holds: readonly Hold[] }
   | LoadMessage;

@@ -74,8 +74,8 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       case 'polled':
         return message.scope === scope && node.polled(message.snapshot, isOwn);
       case 'hold':
-        node.holds.merge([message.hold]);
-        return node.followers.readersOf(message.hold.table) !== undefined;
+        node.holds.merge(message.holds);
+        return message.holds.some(({ table }) => node.followers.readersOf(table));
       case 'load':
         return sharing.serve(message, signal);
     }
@@ -117,9 +117,9 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       node.followers.change();
       void mail.tell({ type: 'changed' });
     },
-    async hold(hold) {
+    async hold(holds) {
       if (link.isUp) await syncHolds(link, node.holds).catch(onError);
-      return (await spreadHold(mail, hold)) === true;
+      return (await spreadHold(mail, holds)) === true;
     },
     share: (plan, loader) => sharing.share(plan, loader),
     createLimiter: (options) =>

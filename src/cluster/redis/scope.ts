@@ -17,5 +17,7 @@ export async function readScope(database: Database, settings: Settings): Promise
   // Options in the URL, such as a role, change results too.
   const options = new URL(settings.clickhouseUrl as string).searchParams;
   options.delete('password');
-  return digest(PROTOCOL, identity, [...options], settings.maxResultRows, settings.maxResultBytes);
+  const { maxResultRows, maxResultBytes, watchIntervalMs } = settings;
+  // A node without a watcher would lend out results that the others know to be out of date.
+  return digest(PROTOCOL, identity, [...options], maxResultRows, maxResultBytes, watchIntervalMs === null);
 }

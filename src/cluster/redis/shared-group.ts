@@ -61,6 +61,7 @@ export class SharedGroup {
 
   /** For a node without peers: just the loader. The results are kept for a node that may join. */
   async loadAlone(refresh: Refresh): Promise<Loaded> {
+    if (this.lastSource !== this.id) this.#floorTick = this.followers.tick();
     const startTick = this.followers.tick();
     const loaded = await this.loader(refresh);
     this.#sweep(refresh.notBeforeMs);

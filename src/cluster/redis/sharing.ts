@@ -89,8 +89,9 @@ export class Sharing {
     if (!view) return null;
     return this.#withGroup(view, refresh.params, async (group) => {
       const loaded = await group.load(this.#vouched({ ...refresh, signal }), lastSource).catch(() => null);
-      // It may be only this node that cannot reach ClickHouse.
-      if (!loaded || loaded.outcomes.some((outcome) => isFault(outcome, 'server', 'login'))) return null;
+      // It may be only this node that cannot reach ClickHouse, or it may be shutting down.
+      if (!loaded || loaded.outcomes.some((outcome) => isFault(outcome, 'server', 'login', 'cancelled')))
+        return null;
       return toWire(group.id, loaded);
     });
   }

@@ -21,8 +21,8 @@ export async function syncHolds(link: Link, holds: Holds): Promise<void> {
 }
 
 /** Waits until every node has applied the hold. Gives whether a view reads its table, or undefined without nodes. */
-export async function spreadHold(mail: Mail, hold: Hold): Promise<boolean | undefined> {
-  const answers = await mail.askAll({ type: 'hold', hold }, CONFIRM_MS);
+export async function spreadHold(mail: Mail, holds: readonly Hold[]): Promise<boolean | undefined> {
+  const answers = await mail.askAll({ type: 'hold', holds }, CONFIRM_MS);
   if (answers.includes(null)) {
     const message = 'Not every node has confirmed. Check Redis and the nodes, then try again.';
     throw new ClientError('UNAVAILABLE', message, { retryAfterMs: CONFIRM_MS });
