@@ -31,6 +31,8 @@ export function openClient(address: string): ClickHouseClient {
       log: { level: ClickHouseLogLevel.OFF },
       // The guard limits queries and their time. A KILL must never wait behind them for a socket.
       max_open_connections: Number.POSITIVE_INFINITY,
+      // A profile may ask for a progress header every 100 ms.
+      max_response_headers_size: 2 ** 20,
       request_timeout: LONGEST_TIMER_MS,
     });
   } catch (error) {

@@ -27,7 +27,8 @@ export class Server {
   readonly #client: ClickHouseClient;
   readonly #limits: Limits;
   readonly #reaper: Reaper;
-  readonly #running = new Set<string>();
+  /** The way to hang up on each query that has not ended, by its id. */
+  readonly #running = new Map<string, AbortController>();
   #profile: Promise<Profile> | undefined;
   #isClosed = false;
 
@@ -66,7 +67,7 @@ export class Server {
       if (signal?.aborted || this.#isClosed) throw cancelled();
       const maxBytes = request.maxBytes ?? Math.max(this.#limits.maxResultBytes, LEAST_DEFAULT_BYTES);
       const hangUp = new AbortController();
-      this.#running.add(queryId);
+      this.#running.set(queryId, hangUp);
       const sent = send(this.#client, { ...request, sql, settings, maxBytes }, queryId, hangUp.signal);
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
         if (refusesSetting(error)) this.#profile = undefined;
@@ -88,7 +89,8 @@ export class Server {
   /** Kills what is still running, then hangs up. */
   async close(): Promise<void> {
     this.#isClosed = true;
-    await this.#reaper.close([...this.#running]);
+    await this.#reaper.close([...this.#running.keys()]);
+    for (const hangUp of this.#running.values()) hangUp.abort();
     await this.#client.close();
   }
 

@@ -3,9 +3,9 @@ import { Lineage } from '../changes/lineage.ts';
 import type { Table } from '../changes/system-tables.ts';
 import { readTableName } from '../changes/table-names.ts';
 import type { Bound, Database, Params } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteIdentifier, quoteString } from '../sql/quote.ts';
+import { findDisabled, findDuplicates, unseen } from './deduplication.ts';
 
 export interface Column {
   readonly name: string;
@@ -33,8 +33,6 @@ export interface Target {
 }
 
 const UNWRITABLE_ENGINES = ['View', 'Merge', 'Dictionary'];
-const WINDOW = 'non_replicated_deduplication_window';
-const OR_DROP_KEY = 'or remove idempotencyKey';
 
 /** Throws a `Mismatch` if the table is missing or cannot keep what is written to it. */
 export async function inspectTarget(database: Database, name: string): Promise<Target> {
@@ -54,14 +52,11 @@ export async function inspectTarget(database: Database, name: string): Promise<T
   }
 
   const reached = new Set(forwarded);
-  let duplicates: Mismatch | undefined;
+  let duplicates = await findDisabled(database);
   for (const id of reached) {
     const next = lineage.find(id);
     if (!next) {
-      duplicates ??= new Mismatch(
-        `Rows go on to ${id}, which this user cannot see on this server, so it may not deduplicate.`,
-        `Run GRANT SHOW TABLES ON ${id}, ${OR_DROP_KEY}.`,
-      );
+      duplicates ??= unseen(id);
       continue;
     }
     const [[definition, views] = ['', []]] = await database.rows<[string, string[]]>({
@@ -120,49 +115,5 @@ function checkWritable({ id, engine }: Table, destination: string | undefined): 
       `${id} is a Buffer, which would lose acknowledged rows in a crash.`,
       `Write to ${destination ?? 'a MergeTree table'} instead: the gateway gathers small inserts itself.`,
     );
-  }
-}
-
-async function findDuplicates(
-  database: Database,
-  table: Table,
-  definition: string,
-): Promise<Mismatch | undefined> {
-  const { id, engine, engineArguments } = table;
-  if (['MaterializedView', 'Alias', 'Null'].includes(engine)) return undefined;
-  if (engine === 'Distributed') {
-    const isRandom = engineArguments[3]?.some(({ text }) =>
-      /^(rand(om|\d|[A-Z]|$)|generate[A-Z]|now(64)?$)/.test(text),
-    );
-    if (!isRandom) return undefined;
-    return new Mismatch(
-      `${id} picks a shard at random, so a retry may be stored on a second one.`,
-      `Shard it by a column, ${OR_DROP_KEY}.`,
-    );
-  }
-  if (!engine.endsWith('MergeTree')) {
-    return new Mismatch(
-      `${id} is a ${engine} table, which cannot deduplicate.`,
-      `Use a MergeTree, ${OR_DROP_KEY}.`,
-    );
-  }
-  const isReplicated = /^(Replicated|Shared)/.test(engine);
-  const setting = isReplicated ? 'replicated_deduplication_window' : WINDOW;
-  const own = new RegExp(`\\b${setting} = '?(\\d+)`).exec(definition)?.[1];
-  if (own === undefined ? isReplicated || (await hasDefaultWindow(database)) : own !== '0') return undefined;
-  return new Mismatch(
-    `${id} does not deduplicate inserts, so a retry would be stored twice.`,
-    `Run ALTER TABLE ${id} MODIFY SETTING ${setting} = 10000, ${OR_DROP_KEY}.`,
-  );
-}
-
-/** The server's configuration can give every table a window. Seeing that takes a grant. */
-async function hasDefaultWindow(database: Database): Promise<boolean> {
-  try {
-    const sql = `SELECT 1 FROM system.merge_tree_settings WHERE name = '${WINDOW}' AND value != '0'`;
-    return (await database.rows({ sql })).length > 0;
-  } catch (error) {
-    if (isFault(error, 'statement')) return false;
-    throw error;
   }
 }

@@ -62,14 +62,12 @@ describe('promise 6: the cap', () => {
   it('gives each query an id and the name of its view, and ends it on close', async () => {
     const { guard, open } = start({ clickhouseUrl: clickhouse.readonlyUrl });
     const failed = expect(open().rows(ENDLESS)).rejects.toThrow();
-    await expect
-      .poll(running)
-      .toEqual([
-        {
-          query: `/* livehouse: sales */ ${ENDLESS.sql}`,
-          query_id: expect.stringMatching(/^livehouse-sales-/),
-        },
-      ]);
+    await expect.poll(running).toEqual([
+      {
+        query: `/* livehouse: sales */ ${ENDLESS.sql}`,
+        query_id: expect.stringMatching(/^livehouse-sales-/),
+      },
+    ]);
     await guard.close();
     await failed;
     await expect.poll(running).toEqual([]);
@@ -117,7 +115,7 @@ describe('promise 6: the cap', () => {
 
   it('gets back a slot whose connection died in silence', async () => {
     const { proxy, open, primary } = await behindProxy({ queryTimeout: '300ms' });
-    proxy.beforeResponse(({ sql }) => (sql.includes('sales') ? new Promise(() => {}) : undefined));
+    proxy.beforeResponse(({ sql }) => (sql.includes(QUICK.sql) ? new Promise(() => {}) : undefined));
     await expect(open().rows(QUICK)).rejects.toMatchObject({ fault: 'view' });
     await until(() => primary()?.running === 0);
   });

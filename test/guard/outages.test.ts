@@ -10,7 +10,7 @@ const SCHEMA = `
   type Mutation { add(rows: [Event!]!): Int! @insert(table: "events") }
   type Subscription {
     ids(from: Int! = 0): [Int!]! @live(sql: "SELECT id FROM events WHERE id >= {from:UInt32} ORDER BY id")
-    checked: Int! @live(sql: "SELECT count() + throwIf(max(id) > 5000, 'private reason') FROM events")
+    checked: Int! @live(sql: "SELECT count() FROM events HAVING NOT throwIf(max(id) > 5000, 'private reason')")
   }`;
 const ROWS = 1000;
 
@@ -141,6 +141,13 @@ describe.concurrent('when ClickHouse fails', () => {
     await clickhouse.restart();
     await (await starting).subscribe('ids').until(holds(ROWS, false));
     context.expect(await statusOf('/ready')).toBe(200);
+  });
+
+  it('a gateway that starts meanwhile uses a read-only backup', async (context) => {
+    const backup = await startServer(context);
+    const clickhouseUrl = `http://127.0.0.1:${await freePort()}`;
+    const { subscribe } = await serve(context, { clickhouseUrl, clickhouseBackupUrl: backup.readonlyUrl });
+    context.expect(await subscribe('ids').next()).toSatisfy(holds(ROWS, true));
   });
 
   it('promise 5: throwIf keeps bad data from viewers, who hold the last good result', async (context) => {

@@ -14,6 +14,7 @@ beforeAll(async () => {
   clickhouse = await startClickHouse({
     users: {
       reader: { grants: { query: 'GRANT SELECT ON default.*' } },
+      careless: { settings: { deduplicate_insert: 'disable' } },
       narrow: { grants: { query: 'GRANT INSERT ON default.fed' } },
     },
     config: { remote_servers: { one: { shard: { replica: { host: '127.0.0.1', port: 9000 } } } } },
@@ -75,7 +76,8 @@ it.each([
   await expect(check(options)).rejects.toThrow(problem);
 });
 
-it('says which right the user lacks', async () => {
+it('says what is wrong with the user', async () => {
+  await expect(check({ url: clickhouse.urlFor('careless') })).rejects.toThrow(/deduplicate_insert/);
   await expect(check({ url: clickhouse.readonlyUrl })).rejects.toThrow(/read-only/);
   await expect(check({ url: clickhouse.urlFor('reader') })).rejects.toThrow(
     /GRANT INSERT ON `default`.`sound`/,
