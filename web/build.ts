@@ -8,8 +8,8 @@ const outdir = join(root, 'dist/web');
 
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: ['web/dashboard', 'web/playground'].flatMap((page) =>
-    [`${page}/index.html`, `${page}/main.ts`].map((file) => ({ in: file, out: page.slice('web/'.length) })),
+  entryPoints: ['dashboard', 'playground'].flatMap((page) =>
+    ['index.html', 'main.ts'].map((file) => ({ in: `web/${page}/${file}`, out: page })),
   ),
   outdir,
   loader: { '.html': 'copy' },

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from '../../src/demo/demo.ts';
 import { splitStatements } from '../../src/sql/statements.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
+import { post } from '../support/clients.ts';
 import { makeFolder, startCommand } from '../support/command.ts';
 import { startGateway } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -85,6 +86,7 @@ describe('with orders that the test writes', () => {
     await sell("('Asia', 1, 2000), ('Europe', 2, 500)");
     const page = await open(network.url.replace('tcp', 'http'));
     await textOf(page, '#revenue').toBe('$2,500');
+    await expect.poll(() => itemsIn(page, '#feed')).toEqual(['Wireless earbuds $2,000']);
     await textOf(page, '#status').toBe('Live');
     return page;
   }
@@ -111,7 +113,10 @@ describe('with orders that the test writes', () => {
 
   test('a row that goes leaves its ranking, and markup in a name stays text', async () => {
     const page = await openAfterTwoOrders();
-    await sell("('<i>华东</i>', 3, 700)");
+    await post(
+      gateway.url,
+      'mutation { addOrders(rows: [{ region: "<i>华东</i>", productId: 3, amount: "700" }]) }',
+    );
     await clickhouse.sql("DELETE FROM orders WHERE region = 'Asia'");
     await expect.poll(() => itemsIn(page, '#regions')).toEqual(['<i>华东</i> $700', 'Europe $500']);
   });
@@ -120,7 +125,7 @@ describe('with orders that the test writes', () => {
     const page = await openAfterTwoOrders();
     await clickhouse.kill();
     await textOf(page, '#status').toBe('Stale');
-    await page.locator('#total.stale').waitFor();
+    await expect.poll(() => page.locator('section.stale:not(#load)').count()).toBe(5);
     await textOf(page, '#revenue').toBe('$2,500');
     await photograph(page, 'dashboard-stale');
 

@@ -37,7 +37,7 @@ watchRows<{ minute: string; revenue: string }>(
 const ranked = (key: unknown, name: string, { orders, revenue }: Sales): Item => ({
   key,
   name,
-  note: `${count(orders)} orders`,
+  note: `${count(orders)} ${orders === 1 ? 'order' : 'orders'}`,
   amount: +revenue,
 });
 
@@ -61,10 +61,10 @@ watchRows<Sales & Sold>(
 
 const showOrders = list(element('#feed'));
 let orders: Order[] = [];
-void watch<Order[]>(
+void watch<{ data: Order[] }>(
   element('#feed'),
-  `bigOrders(last: ${ROWS}) { id ts region amount productId product { name } }`,
-  (batch) => {
+  `bigOrdersUpdates(last: ${ROWS}) { stale data { id ts region amount productId product { name } } }`,
+  ({ data: batch }) => {
     // After a reconnect, `last` brings some rows again.
     const byId = new Map([...orders, ...batch].map((order) => [order.id, order]));
     orders = [...byId.values()].sort((a, b) => b.ts.localeCompare(a.ts)).slice(0, ROWS);

@@ -10,7 +10,7 @@ import './style.css';
 
 const OWN_TABS = 'livehouse:tabs';
 const TOKEN = 'livehouse:token';
-const NO_VIEWS = '# No view can be seen from here.\n# If the gateway needs a token, enter it above.\n';
+const NO_VIEWS = '# No view can be seen from here.\n# If it takes a token, enter one above.\n';
 
 // The token lasts as long as the browser tab. Reloading ends whatever ran with the last one.
 const input = document.querySelector('#token') as HTMLInputElement;
