@@ -1,19 +1,27 @@
-import { ApolloClient, InMemoryCache } from '@apollo/client';
+import { ApolloClient, ApolloLink, HttpLink, InMemoryCache } from '@apollo/client';
+import { SetContextLink } from '@apollo/client/link/context';
 import { GraphQLWsLink } from '@apollo/client/link/subscriptions';
 import { createClient } from 'graphql-ws';
 
 export function createLiveClient(url: string, getToken: () => string | Promise<string>) {
   const socket = createClient({
-    url,
+    url: url.replace(/^http/, 'ws'),
     // Asked on each connection, so a socket that closed on an expired token comes back with a new one.
     connectionParams: async () => ({ token: await getToken() }),
     retryAttempts: Number.POSITIVE_INFINITY,
     shouldRetry: () => true,
-    retryWait: (retries) =>
-      new Promise((go) => setTimeout(go, Math.random() * Math.min(500 * 2 ** retries, 10_000))),
+    retryWait: () => new Promise((resolve) => setTimeout(resolve, 500 + Math.random() * 2000)),
   });
+  const withToken = new SetContextLink(async () => ({
+    headers: { authorization: `Bearer ${await getToken()}` },
+  }));
   return new ApolloClient({
-    link: new GraphQLWsLink(socket),
+    // Mutations stay off the socket, which would send an unanswered one again after a reconnect.
+    link: ApolloLink.split(
+      ({ operationType }) => operationType === 'subscription',
+      new GraphQLWsLink(socket),
+      withToken.concat(new HttpLink({ uri: url })),
+    ),
     // Otherwise a second widget joins the first one's subscription, and gets nothing until a change.
     queryDeduplication: false,
     // Otherwise rows with the same `id` overwrite each other, though their filters differ.

@@ -75,7 +75,7 @@ async function expectLive(stream) {
 }
 
 const APOLLO_CLIENTS = {
-  'the recipe': () => createLiveClient(socketUrl(), () => token),
+  'the recipe': () => createLiveClient(gateway.url, () => token),
   'a plain HttpLink': () =>
     new ApolloClient({
       link: new HttpLink({ uri: gateway.url, headers: headers() }),
@@ -143,7 +143,7 @@ describe('the Apollo Client recipe', () => {
 
   test('carries on with a new token when the old one expires', async () => {
     const getToken = vi.fn(async () => token).mockImplementationOnce(() => signToken({}, 2));
-    const client = createLiveClient(socketUrl(), getToken);
+    const client = createLiveClient(gateway.url, getToken);
     const latest = latestOf(client.subscribe({ query: gql(SALES), variables: { channel } }));
     await expect.poll(() => getToken.mock.calls).toHaveLength(2);
     await sell();

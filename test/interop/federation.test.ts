@@ -26,7 +26,7 @@ const VIEWS = `
   type Sales { revenue: Decimal! }
   type Sale { ts: DateTime!  productId: Int! }
   type Subscription {
-    bestSellers(shop: Int! @claim(name: "shop")): [Product!]! @live(key: ["id"], sql: """
+    bestSellers(shop: Int! @claim(name: "shop")): [Product!]! @live(key: ["id"], every: "20d", incremental: false, sql: """
       SELECT product_id AS id FROM orders WHERE shop_id = {shop:UInt32}
       GROUP BY id ORDER BY sum(amount) DESC, id LIMIT 2""")
     sales: [Sale!]! @feed(cursor: ["ts", "product_id"], grace: "1s", sql: "SELECT ts, product_id FROM orders")
@@ -75,6 +75,19 @@ function compose(composer: keyof typeof COMPOSERS, subgraph = sdl) {
   ]);
   expect(errors).toBeUndefined();
   return supergraphSdl as string;
+}
+
+function startHive(supergraph: string, upstream: keyof typeof UPSTREAMS) {
+  const hive = createGatewayRuntime({
+    supergraph,
+    logging: false,
+    propagateHeaders: {
+      fromClientToSubgraphs: ({ request }) => ({ authorization: request.headers.get('authorization') }),
+    },
+    transportEntries: UPSTREAMS[upstream],
+  });
+  stops.push(() => hive.dispose());
+  return listen(hive);
 }
 
 async function sell(values: string) {
@@ -135,16 +148,7 @@ describe.each([
   let url: string;
 
   beforeAll(async () => {
-    const hive = createGatewayRuntime({
-      supergraph: compose(composer),
-      logging: false,
-      propagateHeaders: {
-        fromClientToSubgraphs: ({ request }) => ({ authorization: request.headers.get('authorization') }),
-      },
-      transportEntries: UPSTREAMS[upstream],
-    });
-    url = await listen(hive);
-    stops.push(() => hive.dispose());
+    url = await startHive(compose(composer), upstream);
   });
 
   async function subscribe(shop: number, query = BEST) {
@@ -218,4 +222,14 @@ describe.each([
     expect(data.products).toEqual(IDS.map((id) => product(id, `${id}.25`)));
     expect(wire.seen(new RegExp(`name="param_shop"\\s+${shop}\\s`))).toHaveLength(1);
   });
+});
+
+test("promise 5: Hive Gateway's clients are told when Livehouse shuts down", async () => {
+  const leaving = await startGateway(VIEWS, { clickhouseUrl: wire.url, jwtSecret: JWT_SECRET });
+  const url = await startHive(compose('Apollo').replace(livehouse.url, leaving.url), 'SSE');
+  const client = sseClient(url, { token: await signToken({ shop: 99 }) });
+  onTestFinished(client.close);
+  const best = client.subscribe('subscription { bestSellers { id } }');
+  await best.next().finally(leaving.close);
+  expect((await best.next()).errors[0].extensions.code).toBe('UNAVAILABLE');
 });
