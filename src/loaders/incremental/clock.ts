@@ -44,8 +44,8 @@ export interface SlidingWindow {
   readonly bucketSeconds: number;
 }
 
-export interface ClockUse {
-  /** Constants such as `today()`. States hold only while these keep their values. */
+interface ClockUse {
+  /** The constants that seldom change. */
   readonly steady: readonly string[];
   readonly window: SlidingWindow | undefined;
 }
@@ -98,7 +98,7 @@ async function movingAmong(database: Database, constants: readonly string[]): Pr
   if (constants.length === 0) return new Map();
   const probes = constants.map(
     (constant) => `(
-      length(arrayDistinct(arrayMap(i -> toString(${pinClock(constant, 'addSeconds(now64(6), i * 61)')}), range(59)))),
+      length(arrayDistinct(arrayMap(__i -> toString(${pinClock(constant, 'addSeconds(now64(6), __i * 61)')}), range(59)))),
       toInt64(now()) - ifNull(accurateCastOrNull(toString(${constant}), 'DateTime')::Nullable(Int64), 0))`,
   );
   const [row = []] = await database.rows<[values: number, secondsAgo: number][]>({

@@ -2,11 +2,11 @@ import type { Database, Statement } from '../../clickhouse/database.ts';
 import { descendants, readQueryTree } from '../../sql/query-tree.ts';
 import { quoteString } from '../../sql/quote.ts';
 import { nameOf, tokenize } from '../../sql/tokens.ts';
-import { precisionOf } from './aggregates.ts';
+import { familyOf } from './aggregates.ts';
 import { isClock } from './clock.ts';
-import { bodyOf, type Clause, columnsIn, functionsIn } from './expressions.ts';
+import { bodyOf, type Clause, columnsIn, functionsIn, itemsOf, printClauses } from './expressions.ts';
 import { Ineligible } from './ineligible.ts';
-import { partsOf, type Table } from './parts.ts';
+import { about, type Table } from './parts.ts';
 
 const CLAUSES = /^(SELECT( DISTINCT)?|FROM|(PRE)?WHERE|GROUP BY|HAVING|ORDER BY|LIMIT|OFFSET)$/;
 
@@ -21,10 +21,11 @@ export async function checkForm(database: Database, statement: Statement): Promi
   if (count(/JOIN$/)) throw new Ineligible('it has a join');
   if (count(/^TABLE$/) !== 1 || count(/^TABLE_FUNCTION$/)) throw new Ineligible('it does not read one table');
   if (called('window').length > 0) throw new Ineligible('it has a window function');
+  if (count(/^INTERPOLATE$/)) throw new Ineligible('it has INTERPOLATE');
   const aggregates = new Set(called('aggregate'));
   if (aggregates.size === 0 && !count(/^GROUP BY$/)) throw new Ineligible('it does not aggregate');
-  const doubtful = [...aggregates].find((name) => !precisionOf(name));
-  if (doubtful) throw new Ineligible(`${doubtful}() may depend on the order of rows`);
+  const doubtful = [...aggregates].find((name) => !familyOf(name));
+  if (doubtful) throw new Ineligible(`${doubtful}() is not known to be independent of the order of rows`);
   return aggregates;
 }
 
@@ -32,14 +33,26 @@ export async function checkForm(database: Database, statement: Statement): Promi
 export function checkClauses(clauses: readonly Clause[]): Table {
   const other = clauses.find(({ keyword }) => !CLAUSES.test(keyword));
   if (other) throw new Ineligible(`it has a ${other.keyword} clause`);
-  const modifier = /^\s*(WITH [A-Z]+|GROUPING SETS)/m.exec(bodyOf(clauses, 'GROUP BY'));
-  if (modifier) throw new Ineligible(`it groups ${modifier[1]}`);
+  const modifier = /(?:^|BY)\s+(WITH (?:TOTALS|ROLLUP|CUBE)|GROUPING SETS)/m.exec(printClauses(clauses));
+  if (modifier) throw new Ineligible(`it has ${modifier[1]}`);
+  // Sent back as it is printed, a number would be taken for a column's position.
+  const sorts = clauses.map(({ keyword, body }) =>
+    keyword === 'ORDER BY' ? body : (body.split(/\bBY\b/)[1] ?? ''),
+  );
+  if (
+    sorts
+      .slice(1)
+      .flatMap(itemsOf)
+      .some((item) => /^-?\d/.test(item))
+  ) {
+    throw new Ineligible('it sorts or limits by a constant');
+  }
   const [database, , name, , , modifies] = tokenize(bodyOf(clauses, 'FROM'));
   if (modifies) throw new Ineligible(`it has ${modifies.text}`);
   return { database: nameOf(database) ?? '', name: nameOf(name) ?? '' };
 }
 
-export interface Stages {
+interface Expressions {
   /** The SQL as its author wrote it. */
   readonly written: string;
   /** The canonical expressions that go into the states. */
@@ -51,12 +64,11 @@ export interface Stages {
 type Column = [name: string, defaultKind: string, defaultExpression: string];
 
 /** Refuses whatever could give another value for the same part under the same table definition. */
-export async function checkDeterminism(database: Database, table: Table, stages: Stages): Promise<void> {
+export async function checkDeterminism(database: Database, table: Table, sql: Expressions): Promise<void> {
   const columns = await database.rows<Column>({
-    sql: `SELECT name, default_kind, default_expression FROM system.columns
-      WHERE database = ${quoteString(table.database)} AND table = ${quoteString(table.name)}`,
+    sql: `SELECT name, default_kind, default_expression FROM system.columns WHERE ${about(table)}`,
   });
-  const used = columnsIn(stages.kept);
+  const used = columnsIn(sql.kept);
   const virtual = used.find((name) => name.startsWith('_') && columnsNamed(columns, name).length === 0);
   if (virtual) throw new Ineligible(`it reads the virtual column ${virtual}`);
   if (columnsNamed(columns, '_part').length > 0) throw new Ineligible('its table has a column named _part');
@@ -70,13 +82,13 @@ export async function checkDeterminism(database: Database, table: Table, stages:
   }
 
   const volatile = await volatileFunctions(database);
-  const volatileIn = (sql: string): string[] =>
-    functionsIn(sql).filter((name) => volatile.has(name.toLowerCase()));
+  const volatileIn = (text: string): string[] =>
+    functionsIn(text).filter((name) => volatile.has(name.toLowerCase()));
   const [refused] = [
-    ...volatileIn(stages.kept).filter((name) => !isClock(name)),
-    ...volatileIn(stages.final).filter((name) => !isClock(name) && !name.startsWith('dict')),
+    ...volatileIn(sql.kept).filter((name) => !isClock(name)),
+    ...volatileIn(sql.final).filter((name) => !isClock(name) && !name.startsWith('dict')),
     // The canonical form hides a user's function, which can be replaced at any time.
-    ...volatileIn(stages.written).filter((name) => volatile.get(name.toLowerCase()) !== 'System'),
+    ...volatileIn(sql.written).filter((name) => volatile.get(name.toLowerCase()) !== 'System'),
   ];
   if (refused) throw new Ineligible(`${refused}() may give another value for the same rows`);
 
@@ -103,7 +115,7 @@ async function volatileFunctions(database: Database): Promise<Map<string, string
 /** A column that was added later is missing from older parts, where its default is evaluated on each read. */
 async function isStoredEverywhere(database: Database, table: Table, column: string): Promise<boolean> {
   const lacking = await database.rows({
-    sql: `SELECT name FROM system.parts_columns WHERE ${partsOf(table)} AND rows > 0
+    sql: `SELECT name FROM system.parts_columns WHERE ${about(table)} AND active AND rows > 0
       GROUP BY name HAVING NOT countIf(column = ${quoteString(column)}) LIMIT 1`,
   });
   return lacking.length === 0;

@@ -4,7 +4,7 @@ import { NOW_PARAMETER } from './clock.ts';
 import { Ineligible } from './ineligible.ts';
 import { hasMoved, type Listing, listParts, onlyParts, type Part } from './parts.ts';
 import { digestsOf, expectSame, referenceSql, withoutLimits } from './self-check.ts';
-import { checkTable, type Split, splitQuery } from './split-query.ts';
+import { type Split, splitQuery } from './split-query.ts';
 import { type Edges, foldStatement, mergeStatement, partialSql, type Span } from './stages.ts';
 import { StateStore } from './state-store.ts';
 
@@ -59,7 +59,11 @@ export class IncrementalQuery {
       this.#split ??= await splitQuery(job.database, this.#full);
       const split = this.#split;
       const limits = [...(split.window?.lower ?? []), ...(split.window?.upper ?? [])];
-      const clocked = [...split.steady, ...limits.map((limit) => `floor(toFloat64(${limit}))`)];
+      // Hashed, because two times print alike when summer time ends.
+      const clocked = [
+        ...split.steady.map((constant) => `cityHash64(${constant})`),
+        ...limits.map((limit) => `floor(toFloat64(${limit}))`),
+      ];
       const listing = await listParts(job.database, split.table, clocked);
       if (listing.definition !== split.definition) {
         this.#split = undefined;
@@ -67,7 +71,6 @@ export class IncrementalQuery {
         this.#forget();
         continue;
       }
-      checkTable(listing);
       if (listing.isInFlux) return undefined;
       try {
         return await this.#refreshAt(job, split, listing);

@@ -98,7 +98,8 @@ export function createIncremental({ settings, log, registry }: Services): Increm
 
       const startedAtMs = performance.now();
       const rows = await plan.read(database, full);
-      if (isOn && !isTried && pace.ranInFull(performance.now() - startedAtMs)) paces.set(key, pace);
+      if (isOn && !isTried && pace.ranInFull(performance.now() - startedAtMs, rows.length))
+        paces.set(key, pace);
       return rows;
     };
   }

@@ -1,7 +1,9 @@
 /** A query that is quicker than this has too little to gain. */
 const LEAST_FULL_MS = 25;
+/** Nor can states save the time that goes into the rows of the result. */
+const RESULT_ROW_MS = 0.02;
 /** Building and checking states costs a few full runs, so a group must first show that it keeps refreshing. */
-const SLOW_RUNS_BEFORE_TRYING = 2;
+const SLOW_RUNS_BEFORE_TRYING = 3;
 /** How many full runs' worth of time incremental refreshes may lose before they are given up. */
 const CREDIT_RUNS = 5;
 const LEAST_CHECK_INTERVAL_MS = 60_000;
@@ -32,8 +34,8 @@ export class Pace {
   }
 
   /** Says whether the run was slow. */
-  ranInFull(tookMs: number): boolean {
-    this.#slowRuns = tookMs >= LEAST_FULL_MS ? this.#slowRuns + 1 : 0;
+  ranInFull(tookMs: number, rows: number): boolean {
+    this.#slowRuns = tookMs >= LEAST_FULL_MS + rows * RESULT_ROW_MS ? this.#slowRuns + 1 : 0;
     this.#fullMs = tookMs;
     this.#creditMs = CREDIT_RUNS * tookMs;
     return this.#slowRuns > 0;

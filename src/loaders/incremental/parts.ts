@@ -2,6 +2,7 @@ import type { Database } from '../../clickhouse/database.ts';
 import { isFault } from '../../clickhouse/failures.ts';
 import { quoteString } from '../../sql/quote.ts';
 import { pinClock } from './clock.ts';
+import { Ineligible } from './ineligible.ts';
 
 export interface Table {
   readonly database: string;
@@ -21,88 +22,84 @@ export interface Part {
 /** A table at one moment, on one server. */
 export interface Listing {
   readonly table: Table;
-  readonly server: string;
-  /** Epoch seconds by the server's clock, to the microsecond. */
-  readonly now: string;
-  readonly engine: string;
-  /** A hash of the table's UUID and definition, and the time zone. */
+  /** The table's UUID and CREATE statement, and the time zone. */
   readonly definition: string;
-  readonly hasRowPolicy: boolean;
+  /** A hash of the definition and the server. */
+  readonly stamp: string;
   /** A mutation or a patch part may change what a part gives, while the part itself stays as it is. */
   readonly isInFlux: boolean;
   readonly parts: readonly Part[];
-  /** The values of the clock expressions that were asked for. */
+  /** Epoch seconds by the server's clock, to the microsecond. */
+  readonly now: string;
+  /** The values at that time of the expressions that were asked for. */
   readonly values: readonly string[];
 }
 
-const SERVER = 'concat(hostName(), serverUUID())';
-const DEFINITION = 'toString(cityHash64(uuid, create_table_query, timezone()))';
-const MUTATIONS =
-  'active_on_fly_data_mutations + active_on_fly_alter_mutations + active_on_fly_metadata_mutations';
-const IS_PATCH = "startsWith(partition_id, 'patch-')";
-const STAMP = 'cityHash64(name, hash_of_all_files)';
+const MOST_PARTS = 2000;
 const MOVED = 'the listed parts have changed';
 
-export function partsOf({ database, name }: Table): string {
-  return `database = ${quoteString(database)} AND table = ${quoteString(name)} AND active`;
+/** Picks a table's rows in a system table. */
+export function about({ database, name }: Table): string {
+  return `database = ${quoteString(database)} AND table = ${quoteString(name)}`;
 }
 
-function fromTables({ database, name }: Table): string {
-  return `FROM system.tables WHERE database = ${quoteString(database)} AND name = ${quoteString(name)}`;
+type Fact = [kind: 'table' | 'part' | 'flux' | 'policy', stamp: string, details: string[]];
+
+/** All that bears on a table's rows. One UNION costs ClickHouse half as much as a subquery for each. */
+function factsSql(table: Table, partDetails = '', tableDetails = ''): string {
+  const [database, name] = [table.database, table.name].map(quoteString);
+  const none = partDetails && ', []';
+  return `SELECT if(name LIKE 'patch-%', 'flux', 'part') AS kind,
+      toString(cityHash64(name, hash_of_all_files)) AS stamp ${partDetails}
+      FROM system.parts WHERE ${about(table)} AND active AND rows > 0
+    UNION ALL SELECT 'table', toString(cityHash64(uuid, create_table_query, hostName(), serverUUID())) ${tableDetails}
+      FROM system.tables WHERE database = ${database} AND name = ${name}
+    UNION ALL SELECT 'flux', '' ${none} FROM system.mutations WHERE ${about(table)} AND NOT is_done
+    UNION ALL SELECT 'policy', '' ${none} FROM system.row_policies WHERE database = ${database} AND table IN (${name}, '')`;
 }
 
-type Answer = [
-  server: string,
-  now: string,
-  table: [engine: string, definition: string, mutations: number],
-  policies: number,
-  parts: [id: string, name: string, stamp: string, rows: number, ageSeconds: number, isPatch: number][],
-  values: string[],
-];
-
+/** Rejects with `Ineligible` if the table is not one whose parts say all about its rows. */
 export async function listParts(
   database: Database,
   table: Table,
   clocked: readonly string[],
 ): Promise<Listing> {
-  const [answer] = await database.rows<Answer>({
-    sql: `WITH now64(6) AS __now SELECT ${SERVER}, toString(toDecimal64(__now, 6)),
-      (SELECT (any(engine), any(${DEFINITION}), toUInt32(sum(${MUTATIONS}))) ${fromTables(table)}),
-      (SELECT toUInt32(count()) FROM system.row_policies
-        WHERE database = ${quoteString(table.database)} AND table IN (${quoteString(table.name)}, '')),
-      (SELECT groupArray((concat(partition_id, '_', min_block_number, '_', hash_of_all_files), name,
-        toString(${STAMP}), toFloat64(rows), now() - modification_time, ${IS_PATCH}))
-        FROM system.parts WHERE ${partsOf(table)} AND rows > 0),
-      [${clocked.map((expression) => `toString(${pinClock(expression, '__now')})`)}]`,
+  const values = clocked.map((expression) => `, toString(${pinClock(expression, '__now')})`).join('');
+  const facts = await database.rows<Fact>({
+    sql: factsSql(
+      table,
+      ', [name, hash_of_all_files, toString(rows), toString(now() - modification_time)]',
+      `, [engine, concat(uuid, timezone(), create_table_query), toString(toDecimal64(now64(6) AS __now, 6)) ${values}]`,
+    ),
   });
-  const [server, now, [engine, definition, mutations], policies, parts, values] = answer as Answer;
-  return {
-    table,
-    server,
-    now,
-    engine,
-    definition,
-    hasRowPolicy: policies > 0,
-    isInFlux: mutations > 0 || parts.some(([, , , , , isPatch]) => isPatch),
-    parts: parts.map(([id, name, stamp, rows, ageSeconds]) => ({ id, name, stamp, rows, ageSeconds })),
-    values,
-  };
+  const all = (wanted: Fact[0]): Fact[] => facts.filter(([kind]) => kind === wanted);
+  const [, stamp = '', [engine = 'unknown', definition = '', now = '', ...rest] = []] = all('table')[0] ?? [];
+  const parts = all('part').map(([, stamp, [name = '', content, rows, ageSeconds]]) => {
+    const [partition, firstBlock] = name.split('_');
+    const id = `${partition} ${firstBlock} ${content}`;
+    return { id, name, stamp, rows: Number(rows), ageSeconds: Number(ageSeconds) };
+  });
+  if (!/^(Replicated)?MergeTree$/.test(engine)) throw new Ineligible(`its table's engine is ${engine}`);
+  if (/\bUNIQUE KEY\b/.test(definition)) throw new Ineligible('its table has a unique key');
+  if (all('policy').length > 0) throw new Ineligible('its table has a row policy');
+  if (parts.length > MOST_PARTS) throw new Ineligible(`its table has more than ${MOST_PARTS} parts`);
+  return { table, definition, stamp, isInFlux: all('flux').length > 0, parts, now, values: rest };
 }
 
 /**
  * A condition that keeps only the rows of some listed parts, and fails the query unless it has them all:
  * ClickHouse itself says nothing of a part that is gone.
  *
- * A query takes hold of its table's parts before it evaluates subqueries. So a part that this server listed
- * before the query, and still lists in a subquery, is among them. Another replica could have fetched it in between.
+ * A query takes hold of its table's parts before it evaluates subqueries. So a part that this server listed before
+ * the query, and still lists in the subquery, is among them. Only the same server will do: another replica could
+ * have fetched the part in between.
  */
-export function onlyParts({ table, server, definition }: Listing, parts: readonly Part[]): string {
-  const isSame = `${SERVER} = ${quoteString(server)}
-    AND (SELECT countIf(${DEFINITION} = ${quoteString(definition)} AND ${MUTATIONS} = 0) ${fromTables(table)}) = 1
-    AND (SELECT countIf(has([${parts.map(({ stamp }) => stamp)}], ${STAMP})) = ${parts.length} AND NOT countIf(${IS_PATCH})
-      FROM system.parts WHERE ${partsOf(table)})`;
+export function onlyParts(listing: Listing, parts: readonly Part[]): string {
+  const stamps = [listing, ...parts].map(({ stamp }) => quoteString(stamp));
   const names = parts.map(({ name }) => quoteString(name));
-  return `_part IN (${names.join() || "''"}) AND NOT throwIf(NOT (${isSame}), '${MOVED}')`;
+  return `_part IN (${names.join() || "''"}) AND NOT (
+    SELECT throwIf(countIf(has([${stamps}], stamp)) != ${stamps.length} OR countIf(kind IN ('flux', 'policy')) > 0, '${MOVED}')
+    FROM (${factsSql(listing.table)}))`;
 }
 
 /** Whether a statement failed because of `onlyParts`. */

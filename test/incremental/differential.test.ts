@@ -1,0 +1,83 @@
+import { isDeepStrictEqual } from 'node:util';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { connect } from '../../src/clickhouse/connect.ts';
+import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { createTable, diceFrom, generateQuery, insertInto, operations, PARAMS } from './generate.ts';
+import { intercept, LIMITS, track } from './support.ts';
+
+/** For a longer search: SEEDS=3,4,5 npx vitest run differential */
+const SEEDS = (process.env.SEEDS ?? '1,2').split(',').map(Number);
+const QUERIES = 7;
+
+let clickhouse: TestClickHouse;
+let database: ReturnType<typeof connect>;
+
+beforeAll(async () => {
+  clickhouse = await startClickHouse();
+  database = connect(clickhouse.readonlyUrl, LIMITS);
+});
+
+afterAll(async () => {
+  await database.close();
+  await clickhouse.stop();
+});
+
+async function run(statements: string[]) {
+  for (const statement of statements) await clickhouse.sql(statement);
+}
+
+test.each(SEEDS)(
+  'promise 1: incremental results equal the full query under random changes (seed %i)',
+  async (seed) => {
+    const dice = diceFrom(seed);
+    await run([createTable('t'), createTable('spare'), insertInto('t', dice), insertInto('t', dice)]);
+    const queries = Array.from({ length: QUERIES }, () => track(database, generateQuery(dice), PARAMS));
+    const history: string[] = [];
+    const seen = { compared: 0, reused: 0, raced: 0 };
+
+    /** A result is right if the full query gave it just before or just after: the clock moves meanwhile. */
+    async function compare(query: (typeof queries)[number], through = database, isAtomic = true) {
+      const second = Math.floor(Date.now() / 1000);
+      const before = await query.full();
+      const { rows, rowsRead } = await query.refresh(through);
+      const hasTicked = () => /now|CURRENT/i.test(query.sql) && Math.floor(Date.now() / 1000) !== second;
+      if (!rows || !isAtomic) return;
+      if (!isDeepStrictEqual(rows, before)) {
+        const after = await query.full();
+        if (hasTicked()) return;
+        expect(rows, `${query.sql}\nafter ${history.join(', ')}`).toEqual(after);
+      }
+      seen.compared++;
+      if (rows.length > 0 && rowsRead < Number(await clickhouse.sql('SELECT count() FROM t'))) seen.reused++;
+    }
+
+    // Every operation once, in a random order. Patch parts outstay their use, so their operation comes last.
+    const agenda = operations(dice)
+      .map((operation) => ({
+        ...operation,
+        rank: operation.name === 'lightweight update' ? 1e6 : dice.below(1e6),
+      }))
+      .sort((a, b) => a.rank - b.rank);
+    for (const { name, statements, isAtomic } of agenda) {
+      history.push(name);
+      await run([insertInto('t', dice), insertInto('t', dice)]);
+      // The operation lands between two statements of one query's refresh, and before the refreshes of the rest.
+      const moment = name === 'add column again' ? -1 : dice.below(4);
+      let pending = statements;
+      const racing = intercept(database, async (index) => {
+        if (index !== moment) return;
+        pending = [];
+        seen.raced++;
+        await run(statements);
+      });
+      await compare(dice.pick(queries), { ...database, ...racing }, isAtomic);
+      await run(pending);
+      for (const query of queries) await compare(query);
+    }
+
+    // Without this, running in full every time would pass.
+    expect(seen.compared).toBeGreaterThan(agenda.length * QUERIES * 0.7);
+    expect(seen.reused).toBeGreaterThan(agenda.length);
+    expect(seen.raced).toBeGreaterThan(5);
+  },
+);

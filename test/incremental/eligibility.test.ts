@@ -1,0 +1,108 @@
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { connect } from '../../src/clickhouse/connect.ts';
+import { explainIncremental } from '../../src/loaders/incremental/incremental.ts';
+import type { ViewPlan } from '../../src/plans/plan.ts';
+import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { LIMITS, track } from './support.ts';
+
+const grants = (...tables: string[]) => ({
+  grants: { query: ['default.*', ...tables].map((table) => `GRANT SELECT ON ${table}`) as never },
+});
+
+let clickhouse: TestClickHouse;
+
+beforeAll(async () => {
+  clickhouse = await startClickHouse({
+    users: {
+      least: grants('system.parts', 'system.mutations', 'system.row_policies'),
+      less: grants('system.parts', 'system.mutations'),
+      filtered: { databases: { default: { guarded: { filter: 'id > 1' } } } },
+    },
+  });
+  for (const statement of [
+    `CREATE TABLE t (id UInt32, p UInt8, ts DateTime DEFAULT now(), tags Array(UInt8), age Int64 ALIAS now() - ts,
+      older Int64 ALIAS age + 1, PROJECTION byId (SELECT * ORDER BY id)) ENGINE = MergeTree ORDER BY p SAMPLE BY p`,
+    'INSERT INTO t (id, p) SELECT number, number % 3 FROM numbers(100)',
+    'ALTER TABLE t ADD COLUMN added DateTime DEFAULT now()',
+    'CREATE TABLE guarded (id UInt32) ENGINE = MergeTree ORDER BY id',
+    'CREATE TABLE shadowed (_part String) ENGINE = MergeTree ORDER BY _part',
+    'CREATE TABLE latest (id UInt32) ENGINE = ReplacingMergeTree ORDER BY id',
+    'CREATE TABLE names (id UInt64, name String) ENGINE = Memory',
+    'CREATE DICTIONARY named (id UInt64, name String) PRIMARY KEY id SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)',
+    'CREATE VIEW seen AS SELECT * FROM t',
+    'CREATE FUNCTION own AS x -> x + 1',
+  ]) {
+    await clickhouse.sql(statement);
+  }
+});
+
+afterAll(() => clickhouse.stop());
+
+function explain(sql: string, url = clickhouse.readonlyUrl) {
+  const database = connect(url, LIMITS);
+  const plan = { definition: { incremental: true }, sql, sampleParams: {} } as ViewPlan;
+  return explainIncremental(database, plan).finally(database.close);
+}
+
+test.each([
+  'SELECT id % 3 AS id, count() FROM t WHERE id > 0 GROUP BY id ORDER BY id',
+  'SELECT p AS id, id % 2 AS p, sum(t.id) FROM t GROUP BY ALL ORDER BY ALL',
+  'WITH id * 2 AS twice, now() - 600 AS since SELECT sum(twice) FROM t WHERE ts > since',
+  'SELECT p, count() FROM t WHERE id = 77 GROUP BY p',
+  'SELECT p FROM t GROUP BY p ORDER BY p OFFSET 1',
+  'SELECT DISTINCT count() > 0 FROM t GROUP BY p',
+  'SELECT p, count() AS n FROM t GROUP BY p ORDER BY p WITH FILL TO 6',
+  "SELECT dictGet('named', 'name', p), count(), today() FROM t GROUP BY p ORDER BY p",
+  "SELECT CAST((sum(id), max(ts)), 'Tuple(a UInt64, b DateTime)'), '\\nFROM {x:UInt8}' FROM t",
+])('is incremental, with the same result: %s', async (sql) => {
+  expect(await explain(sql)).toBe('incremental');
+  const database = connect(clickhouse.readonlyUrl, LIMITS);
+  const query = track(database, sql);
+  expect((await query.refresh()).rows).toEqual(await query.full());
+  await database.close();
+});
+
+test.each([
+  ['SELECT id FROM t', 'does not aggregate'],
+  ['SELECT any(id) FROM t', 'any()'],
+  ['SELECT groupArrayIf(id, p = 1) FROM t', 'groupArrayIf()'],
+  ['SELECT argMax(id, p) FROM t', 'argMax()'],
+  ['SELECT sum(count()) OVER () FROM t GROUP BY p', 'window function'],
+  ['SELECT count() FROM t WHERE id IN (SELECT id FROM names)', 'subquery'],
+  ['SELECT count() FROM t UNION ALL SELECT 1', 'UNION'],
+  ['SELECT count() FROM t WHERE id IN names', 'one table'],
+  ['SELECT count() FROM t JOIN latest USING id', 'join'],
+  ['SELECT count() FROM t ARRAY JOIN tags', 'join'],
+  ['SELECT count() FROM t SAMPLE 0.5', 'SAMPLE'],
+  ['SELECT count() FROM latest FINAL', 'FINAL'],
+  ['SELECT count() FROM latest', 'engine is ReplacingMergeTree'],
+  ['SELECT count() FROM seen', 'engine is View'],
+  ['SELECT count() FROM guarded', 'row policy'],
+  ['SELECT count() FROM shadowed', 'column named _part'],
+  ['SELECT count() FROM t SETTINGS max_threads = 1', 'SETTINGS'],
+  ['SELECT count() FROM t WITH TOTALS', 'WITH TOTALS'],
+  ['SELECT p, count() FROM t GROUP BY ROLLUP(p)', 'WITH ROLLUP'],
+  ['SELECT p, count() FROM t GROUP BY GROUPING SETS ((p), ())', 'GROUPING SETS'],
+  ['SELECT p, count() AS n FROM t GROUP BY p ORDER BY p WITH FILL INTERPOLATE (n AS 0)', 'INTERPOLATE'],
+  ['SELECT 2 AS c, p, count() AS n FROM t GROUP BY p ORDER BY c, n LIMIT 1', 'by a constant'],
+  ['SELECT count() FROM t WHERE rand() > 5', 'rand()'],
+  ["SELECT dictGet('named', 'name', p) AS name, count() FROM t GROUP BY name", 'dictGet()'],
+  ['SELECT max(own(id)) FROM t', 'own()'],
+  ['SELECT max(_part_offset) FROM t', 'virtual column'],
+  ['SELECT max(older) FROM t', 'column age'],
+  ['SELECT max(added) FROM t', 'column added'],
+  ['SELECT countIf(ts > now() - 60) FROM t', 'clock'],
+  ['SELECT count() FROM t WHERE ts > now() - 60 OR p = 1', 'clock'],
+  ['SELECT count() FROM t WHERE id > toUInt32(now())', 'not a DateTime'],
+])('runs in full: %s', async (sql, reason) => {
+  const explanation = await explain(sql, clickhouse.url);
+  expect(explanation).toMatch(/^in full: /);
+  expect(explanation).toContain(reason);
+});
+
+test('three grants are enough, and a missing one is named', async () => {
+  const sql = 'SELECT sum(id) FROM t';
+  expect(await explain(sql, clickhouse.urlFor('least'))).toBe('incremental');
+  expect(await explain(sql, clickhouse.urlFor('less'))).toContain('GRANT SELECT ON system.row_policies');
+  expect(await explain('SELECT count() FROM guarded', clickhouse.urlFor('least'))).toContain('row policy');
+});
