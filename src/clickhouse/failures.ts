@@ -7,9 +7,10 @@ const ALREADY_RUNNING = 216;
 
 /** By ClickHouse's error number. Any other is the statement's fault. */
 const FAULTS: Partial<Record<Fault, readonly number[]>> = {
-  server: [202, 203, 209, 210, ALREADY_RUNNING, 236, 242, 252, 279, 319, 439, 745, 999],
+  server: [75, 202, 203, 209, 210, ALREADY_RUNNING, 236, 242, 243, 252, 279, 319, 439, 745, 999],
   login: [192, 193, 194, 195, 516],
   view: [158, 159, 160, 191, 201, 241, 307, 396],
+  cancelled: [394],
 };
 
 /** The one place that decides what a client is told. `detail` is for the log. */

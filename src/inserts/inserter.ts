@@ -20,7 +20,7 @@ export interface Inserter {
   close(): Promise<void>;
 }
 
-/** Rows that wait for ClickHouse may take as much room as this many of the largest requests. */
+/** Rows that wait for ClickHouse may take as much room as this many of the largest requests, or 32 MB if more. */
 const PENDING_REQUESTS = 8;
 /** What a waiting mutation costs beyond its rows, roughly. */
 const OVERHEAD_BYTES = 2048;
@@ -43,13 +43,14 @@ export function createInserter(
     labelNames: ['view'],
     registers: [registry],
   });
+  const maxPendingBytes = Math.max(PENDING_REQUESTS * settings.maxRequestBytes, 32 * 2 ** 20);
   let pendingBytes = 0;
   let isClosed = false;
 
   async function insert(plan: InsertPlan, args: Args, caller: Caller): Promise<number> {
     if (args.idempotencyKey === '')
       throw new ClientError('BAD_USER_INPUT', '"idempotencyKey" must not be empty.');
-    if (isClosed || pendingBytes > PENDING_REQUESTS * settings.maxRequestBytes) {
+    if (isClosed || pendingBytes > maxPendingBytes) {
       throw new Refusal('view', 'No more inserts can be taken just now.');
     }
     const batch = batchOf(plan, plan.bind(args.rows));

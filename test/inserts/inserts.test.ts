@@ -257,6 +257,23 @@ describe('many small mutations at once', () => {
   });
 });
 
+it('promise 7: refuses rows beyond the room for those that wait, and takes them afterwards', async () => {
+  const rows = [{ id: 1, note: 'x'.repeat(3.5 * 2 ** 20) }];
+  let refusal: unknown;
+  proxy.beforeResponse(async () => void (await until(() => refusal)));
+  const outcomes = await Promise.all(
+    range(11).map(async () => {
+      const outcome = await add('events', rows);
+      if (outcome !== 1) refusal = outcome;
+      return outcome;
+    }),
+  );
+  expect(outcomes.filter((outcome) => outcome !== 1)).toMatchObject([
+    { code: 'UNAVAILABLE', retryAfterMs: 1000 },
+  ]);
+  expect([await add('events', rows), await count('events')]).toEqual([1, 11]);
+});
+
 describe('an insert whose answer is lost', () => {
   const loseAnswers = (times: number) =>
     proxy.beforeResponse(({ sql }) =>
