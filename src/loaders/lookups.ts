@@ -4,7 +4,7 @@ import type { LookupPlan, Row } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { createBatchLoader } from './batch.ts';
 import type { Join } from './loader.ts';
-import { assertBytesWithin, shapeWithin } from './size-limits.ts';
+import { assertBytesWithin, assertRowsWithin, shapeWithin } from './size-limits.ts';
 
 export type Lookups = ReadonlyMap<string, LookupPlan>;
 
@@ -12,7 +12,7 @@ export type Lookups = ReadonlyMap<string, LookupPlan>;
 export interface Joiner {
   /** A copy of `value` with each join's matches in its slot. `value` is left as it is. */
   join(value: unknown, joins: readonly Join[]): Promise<unknown>;
-  /** One parent's matches. */
+  /** One parent's matches. All parents' together count as one result, or nesting could multiply them without end. */
   load(lookup: string, params: Params, parent: Parent): Promise<unknown>;
 }
 
@@ -23,6 +23,7 @@ export function createJoiner({ settings }: Services, lookups: Lookups, database:
   const loaders = new Map<string, DataLoader<Bound, Row[]>>();
   const waiting: (() => void)[] = [];
   let running = 0;
+  let loadedRows = 0;
 
   /** Queries go in rounds, so that a nested lookup has the keys of all its parents, whoever fetched them. */
   function startRound(): void {
@@ -103,6 +104,8 @@ export function createJoiner({ settings }: Services, lookups: Lookups, database:
   async function load(lookup: string, params: Params, parent: Parent): Promise<unknown> {
     const plan = lookups.get(lookup) as LookupPlan;
     const [value] = await match(plan, params, [parent[plan.definition.from]]);
+    loadedRows += Array.isArray(value) ? value.length : 1;
+    assertRowsWithin(settings, loadedRows);
     return value;
   }
 

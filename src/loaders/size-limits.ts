@@ -4,8 +4,8 @@ import type { Settings } from '../settings.ts';
 import type { Content } from './loader.ts';
 
 /** The field's value, unless it has too many rows. */
-export function shapeWithin({ maxResultRows }: Settings, plan: QueryPlan, rows: readonly Row[]): unknown {
-  if (rows.length > maxResultRows) throw beyond(`${maxResultRows} rows`);
+export function shapeWithin(settings: Settings, plan: QueryPlan, rows: readonly Row[]): unknown {
+  assertRowsWithin(settings, rows.length);
   return plan.shape(rows);
 }
 
@@ -15,6 +15,10 @@ export function contentWithin(settings: Settings, value: unknown): Content {
   // A character takes at most three bytes, so most results need no counting.
   if (json.length * 3 > settings.maxResultBytes) assertBytesWithin(settings, Buffer.byteLength(json));
   return { value, json };
+}
+
+export function assertRowsWithin({ maxResultRows }: Settings, rows: number): void {
+  if (rows > maxResultRows) throw beyond(`${maxResultRows} rows`);
 }
 
 export function assertBytesWithin({ maxResultBytes }: Settings, bytes: number): void {

@@ -7,7 +7,7 @@ const clickhouse = useClickHouse();
 
 const SCHEMA = `
   type Country { name: String! }
-  type Shop {
+  type Shop @key(fields: "id") {
     id: Int!  name: String!  code: String!
     country: Country @lookup(from: "code", to: "code", sql: "SELECT * FROM countries WHERE code IN {code:Array(String)}")
     products(first: Int! = 100): [Product!]! @lookup(from: "id", to: "shopId", sql: """
@@ -135,5 +135,15 @@ describe('@lookup', () => {
     expect((await post(gateway.url, query)).errors).toMatchObject([
       { extensions: { code: 'RESULT_TOO_LARGE' } },
     ]);
+  });
+
+  test('promise 7: so are those below an entity, which are loaded a level at a time', async () => {
+    await clickhouse.sql("INSERT INTO products SELECT 100 + number, 'More', 1 FROM numbers(98)");
+    const gateway = await serve(clickhouse, SCHEMA, { maxResultRows: 1000 });
+    const nested = `products { ${'shop { products { '.repeat(6)} id ${'} }'.repeat(6)} }`;
+    const query = `{ _entities(representations: [{ __typename: "Shop", id: 1 }]) { ... on Shop { ${nested} } } }`;
+    expect((await post(gateway.url, query)).errors[0]).toMatchObject({
+      extensions: { code: 'RESULT_TOO_LARGE' },
+    });
   });
 });
