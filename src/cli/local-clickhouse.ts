@@ -31,7 +31,7 @@ export async function startLocalClickHouse(defer: Defer, keptFolder?: string): P
     url,
     failed,
     async applyTables(schema) {
-      const notes = await applyTables(url, join(schema, TABLES_FILE), join(folder, 'applied.json'));
+      const notes = await applyTables(url, join(schema, TABLES_FILE), join(folder, 'applied.jsonl'));
       for (const note of notes) console.error(note);
     },
   };

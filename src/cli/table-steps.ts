@@ -12,6 +12,9 @@ export interface Step {
   readonly table: string | undefined;
   /** Its table, or else itself. */
   readonly subject: string;
+  /** All the statements on that subject, and its own place among them. */
+  readonly siblings: readonly Step[];
+  readonly index: number;
   /** It discards whatever the table held. */
   readonly startsOver: boolean;
 }
@@ -22,6 +25,7 @@ const HEAD =
 
 export function stepsOf(statements: readonly { sql: string; line: number }[]): Step[] {
   let database = 'default';
+  const bySubject = new Map<string, Step[]>();
   return statements.map(({ sql, line }) => {
     const tokens = tokenize(sql);
     const spelling = tokens.map(({ text }) => text).join(' ');
@@ -34,6 +38,11 @@ export function stepsOf(statements: readonly { sql: string; line: number }[]): S
       ? names.map(quoteIdentifier).join('.')
       : undefined;
     const startsOver = /^(DROP|CREATE OR REPLACE) /i.test(spelling);
-    return { sql, line, spelling, verb, table, subject: table ?? spelling, startsOver };
+    const subject = table ?? spelling;
+    const siblings = bySubject.get(subject) ?? [];
+    const step = { sql, line, spelling, verb, table, subject, siblings, index: siblings.length, startsOver };
+    siblings.push(step);
+    bySubject.set(subject, siblings);
+    return step;
   });
 }

@@ -15,7 +15,7 @@ afterAll(async () => {
 
 function apply(script: string) {
   folder.write('tables.sql', script);
-  return applyTables(clickhouse.url, `${folder.path}/tables.sql`, `${folder.path}/applied.json`);
+  return applyTables(clickhouse.url, `${folder.path}/tables.sql`, `${folder.path}/applied.jsonl`);
 }
 const numbersIn = (table: string) => clickhouse.sql(`SELECT arraySort(groupArray(n)) FROM ${table}`);
 const seeded = (table: string, engine = 'Log') =>
@@ -91,6 +91,13 @@ test('reads a script as Windows saves it, with semicolons in comments and string
     `\uFEFF/* one; */ create table "订单" (s String) engine Log;; -- two;\r\ninsert into "订单" values ('a;b');\r\n-- end`,
   );
   expect(await clickhouse.sql('SELECT s FROM "订单"')).toBe('a;b');
+});
+
+test('takes a dump with one INSERT a row', async () => {
+  const script = `CREATE TABLE dump (n UInt16) ENGINE = Memory; ${'INSERT INTO dump VALUES (1);'.repeat(300)}`;
+  await apply(script);
+  await apply(script);
+  expect(await clickhouse.sql('SELECT count() FROM dump')).toBe('300');
 });
 
 test('refuses inline CSV, whose text could be read as SQL', async () => {
