@@ -26,30 +26,29 @@ export async function takeSnapshot(
   tables: readonly string[],
   grants: Grants,
 ): Promise<Snapshot> {
-  const list = (names: readonly string[]): string => names.map(quoteString).join(', ');
   const id = "concat(database, '.', name)";
-  const asked = (source: string, name: string): string => `FROM system.${source} WHERE has(asked, ${name})`;
-  // Each branch gives a table, a hash of its definition and a hash of its contents.
+  // Each branch gives a table, a hash of its definition and a hash of its contents. The layout has no name.
   const branches = [
-    `SELECT '' AS id, toUInt64(0) AS definition,
-        cityHash64(database, name, engine, if(engine IN (${FORWARDING_ENGINES}), toString(uuid), '')) AS contents
+    `SELECT '' AS id, toUInt64(0) AS definition, cityHash64(database, name) AS contents
       FROM system.tables WHERE ${IN_LOCAL_DATABASE} AND NOT startsWith(name, '.tmp')`,
+    `SELECT '', 0, cityHash64(name, toString(uuid))
+      FROM system.tables WHERE ${IN_LOCAL_DATABASE} AND engine IN (${FORWARDING_ENGINES})`,
     // Some databases show no UUIDs. A part's path then still has one.
     `SELECT ${id}, cityHash64(create_table_query),
         cityHash64(if(empty(uuid), toString(metadata_modification_time), toString(uuid)))
-      ${asked('tables', id)} AND ${IN_LOCAL_DATABASE}`,
+      FROM system.tables WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE}`,
     `SELECT ${id}, 0, cityHash64(ifNull(total_rows, 0), ifNull(total_bytes, 0))
-      ${asked('tables', id)} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
+      FROM system.tables
+      WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
     grants.parts &&
       `SELECT concat(database, '.', table), 0, cityHash64(path, bytes_on_disk)
-        ${asked('parts', "concat(database, '.', table)")} AND active`,
+        FROM system.parts WHERE ${among(tables, 'table')} AND active`,
     grants.dictionaries &&
       `SELECT ${id}, 0, cityHash64(last_successful_update_time, loading_duration, element_count)
-        ${asked('dictionaries', id)} AND status = 'LOADED'`,
+        FROM system.dictionaries WHERE ${among(tables, 'name')} AND status = 'LOADED'`,
   ];
   const rows = await database.rows<[string, string, string]>({
-    sql: `WITH CAST([${list(tables)}], 'Array(String)') AS asked
-      SELECT id, hex(sum(definition)), hex(sum(contents))
+    sql: `SELECT id, hex(sum(definition)), hex(sum(contents))
       FROM (${branches.filter(Boolean).join(' UNION ALL ')}) GROUP BY id`,
   });
   const found = new Map(rows.map((row) => [row[0], row]));
@@ -57,4 +56,17 @@ export async function takeSnapshot(
     layout: found.get('')?.[2] ?? '',
     tables: tables.map((table) => found.get(table) ?? [table, '', '']),
   };
+}
+
+/** ClickHouse skips other tables only if each column has a filter of its own. Either name may hold a dot. */
+function among(tables: readonly string[], column: string): string {
+  const halves = tables.flatMap((id) =>
+    [...id.matchAll(/\./g)].map(({ index }) => ({ database: id.slice(0, index), name: id.slice(index + 1) })),
+  );
+  const databases = list(halves.map(({ database }) => database));
+  return `database IN (${databases}) AND ${column} IN (${list(halves.map(({ name }) => name))})`;
+}
+
+function list(names: readonly string[]): string {
+  return [...new Set(names)].map(quoteString).join(', ') || "''";
 }

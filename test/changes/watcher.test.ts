@@ -34,7 +34,7 @@ async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '
   const sources = await traceSources(guard.open({ view: 'test', established: true }), [{ sql: named(sql) }]);
   await cluster.start(guard.open, [sources]);
   const heard = { changes: 0, doubts: 0 };
-  const polls = () => proxy.seen(' AS asked').length;
+  const polls = () => proxy.seen(' AS definition').length;
   return {
     cluster,
     proxy,

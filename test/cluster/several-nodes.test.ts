@@ -53,8 +53,8 @@ describe('promise 4: sharing', () => {
     const watcher = await second.watch('total');
     const polls = () => Promise.all([first, second].map((node) => sent(node, 'watcher')));
     const before = await polls();
-    const start = rig.proxy.seen(' AS asked').length;
-    await until(() => rig.proxy.seen(' AS asked').length >= start + 6);
+    const start = rig.proxy.seen(' AS definition').length;
+    await until(() => rig.proxy.seen(' AS definition').length >= start + 6);
     const made = (await polls()).map((count, index) => count - (before[index] as number));
     expect(Math.min(...made)).toBeLessThanOrEqual(2);
 
