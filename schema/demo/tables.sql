@@ -6,9 +6,7 @@ CREATE TABLE IF NOT EXISTS orders (
   amount Decimal(18, 2)
 )
 ENGINE = MergeTree
-ORDER BY (ts, id)
--- Remembers recent inserts, which is what makes addOrders' idempotencyKey work.
-SETTINGS non_replicated_deduplication_window = 1000;
+ORDER BY (ts, id);
 
 CREATE TABLE IF NOT EXISTS products
 ENGINE = MergeTree

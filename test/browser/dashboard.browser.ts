@@ -4,8 +4,8 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from '../../src/demo/demo.ts';
 import { splitStatements } from '../../src/sql/statements.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
-import { post } from '../support/clients.ts';
-import { makeFolder, startCommand } from '../support/command.ts';
+import { post, wsClient } from '../support/clients.ts';
+import { makeFolder, runCommand, startCommand } from '../support/command.ts';
 import { startGateway } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { open, photograph, textOf } from './chromium.ts';
@@ -55,6 +55,17 @@ test('the demo command fills every panel, and its figures keep rising', async ()
   await page.setViewportSize({ width: 390, height: 844 });
   await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
   await photograph(page, 'dashboard-phone');
+
+  // A table that deduplicates would drop the second paste without a word.
+  const paste = () =>
+    runCommand(['sql', '--port', new URL(demo.url).port, DEMO_INSERT], { cwd: folder.path });
+  await paste().then(paste);
+  const client = wsClient(demo.url);
+  const { data } = await client
+    .subscribe('subscription { bigOrders(min: 250000, last: 5) { region } }')
+    .next()
+    .finally(client.close);
+  expect(data.bigOrders).toEqual([{ region: 'Oceania' }, { region: 'Oceania' }]);
 });
 
 describe('with orders that the test writes', () => {
