@@ -1,8 +1,10 @@
 import type { Report } from '../catalog/problems.ts';
 import type { Database } from '../clickhouse/database.ts';
+import { placeInSql } from '../plans/parameters.ts';
 import type { QueryPlan } from '../plans/plan.ts';
 import { descendants, readQueryTree, type TreeNode, under } from '../sql/query-tree.ts';
 import { findPhrase, linesBefore, parameterOf, type Token, tokenize } from '../sql/tokens.ts';
+import { columnNamesOf } from './expressions.ts';
 import { type Refusal, refusalsFor } from './refusals.ts';
 import { Refused, Separation } from './separation.ts';
 
@@ -16,39 +18,42 @@ export async function checkBatching(
   parameter: string,
   report: Report,
 ): Promise<void> {
-  const {
-    sql,
-    definition,
-    keyColumns: [column = parameter],
-  } = plan;
+  const { sql, definition, sources } = plan;
   const tokens = tokenize(sql);
   const uses = tokens.filter((token) => token.kind === 'parameter' && parameterOf(token).name === parameter);
-  const tree = await readQueryTree(database, { sql: labelUses(sql, uses), params: plan.sampleParams });
+  // One for each way to fill the Identifier parameters, which may name any column.
+  for (const { params } of sources.statements.filter((statement) => statement.sql === sql)) {
+    const tree = await readQueryTree(database, { sql: labelUses(sql, uses), params });
+    const refusal = refusalOf(tree, uses, plan.keyColumns[0] as string, parameter);
+    if (!refusal) continue;
+    const { message, mend, phrase, use = uses[0] } = refusal;
+    const culprit = (phrase && tokens[findPhrase(tokens, phrase).at(-1) ?? -1]) || use;
+    const place = placeInSql(definition, linesBefore(sql, culprit?.start ?? 0));
+    return report({ place, message: `${definition.name}: ${message}`, mend });
+  }
+}
+
+function refusalOf(
+  tree: TreeNode,
+  uses: readonly Token[],
+  column: string,
+  parameter: string,
+): (Refusal & { readonly use?: Token }) | undefined {
   const refusals = refusalsFor(column, parameter);
   const separation = new Separation((node) => useOf(node) !== undefined, refusals);
-
-  function refuse(
-    { message, mend, phrase }: Refusal,
-    token = tokens[findPhrase(tokens, phrase ?? '').at(-1) ?? -1],
-  ): void {
-    const line = definition.sqlPlace.line + linesBefore(sql, (token ?? uses[0])?.start ?? 0);
-    report({ place: { ...definition.sqlPlace, line }, message: `${definition.name}: ${message}`, mend });
-  }
-
   try {
     const owners = separation.ownersOf(tree);
     const nodes = descendants(tree);
     // A use that the tree does not show has gone into a view's parameter, where it could do anything.
-    const misplaced = uses.filter((_, index) => {
+    const use = uses.find((_, index) => {
       const shown = nodes.filter((node) => useOf(node) === index);
       return shown.length === 0 || shown.some((node) => !separation.filters.has(node));
     });
-    for (const use of misplaced) refuse(refusals.misplaced, use);
-    const isReturned = owners.some((position) => plan.columns[position]?.name === column);
-    if (misplaced.length === 0 && !isReturned) refuse(refusals.notReturned);
+    if (use) return { ...refusals.misplaced, use };
+    return owners.includes(columnNamesOf(tree).indexOf(column)) ? undefined : refusals.notReturned;
   } catch (error) {
-    if (!(error instanceof Refused)) throw error;
-    refuse(error.refusal);
+    if (error instanceof Refused) return error.refusal;
+    throw error;
   }
 }
 

@@ -14,6 +14,11 @@ export function refusalsFor(column: string, parameter: string) {
       message: `{${parameter}} is used other than as a plain filter, so one value could change another's rows.`,
       mend: `Use it only as "WHERE ${filter}", with AND for more conditions: not under OR or NOT, in ON, in a scalar or IN subquery, or as an argument.`,
     },
+    prewhere: {
+      message: "PREWHERE comes before FINAL, so one value's row could replace another's only in a batch.",
+      mend: `Write "WHERE ${filter}".`,
+      phrase: 'PREWHERE',
+    },
     otherColumn: {
       message: `{${parameter}} filters two columns that can differ.`,
       mend: 'Filter one column only, or join the tables on the two.',

@@ -56,7 +56,10 @@ export class Separation {
       return common;
     }
     let rows = this.#source(under(query, 'JOIN TREE')[0] as TreeNode);
-    rows = this.#filtered(rows, [...under(query, 'PREWHERE'), ...under(query, 'WHERE')]);
+    const early = under(query, 'PREWHERE');
+    const isFinal = descendants(query, isQuery).some(({ attributes }) => attributes.final === '1');
+    refuseIf(isFinal && early.some((node) => descendants(node).some(this.isBatch)), this.refusals.prewhere);
+    rows = this.#filtered(rows, [...early, ...under(query, 'WHERE')]);
     refuseIf(rows.hasStrays, this.refusals.join);
     rows = this.#filtered(this.#grouped(rows, query), under(query, 'HAVING'));
     if (rows.owners.length === 0) return [];

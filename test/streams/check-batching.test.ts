@@ -5,7 +5,7 @@ import { problemsOf, useClickHouse } from './harness.ts';
 const clickhouse = useClickHouse(
   'CREATE TABLE orders (shop UInt32, n Int32) ENGINE = MergeTree ORDER BY shop SAMPLE BY shop',
   'INSERT INTO orders SELECT cityHash64(number) % 4, cityHash64(number, 1) % 6 FROM numbers(20)',
-  'CREATE TABLE shops (id UInt32, size Int32) ENGINE = MergeTree ORDER BY id',
+  'CREATE TABLE shops (id UInt32, size Int32) ENGINE = ReplacingMergeTree ORDER BY id',
   'INSERT INTO shops VALUES (0, 1), (1, 2), (2, 2), (4, 3)',
   'CREATE VIEW top AS SELECT shop, n FROM orders WHERE shop IN {shops:Array(UInt32)} LIMIT 1',
 );
@@ -24,7 +24,7 @@ describe('the Batching rule', () => {
     SUMS,
     'select shop, count() n from orders prewhere (shop > 1 or shop = 0) and shop global in ($) group by all; -- fine',
     'SELECT shop, n FROM orders WHERE has($, shop)',
-    'SELECT id AS shop, size AS n FROM shops WHERE shop IN $',
+    'SELECT id AS shop, size AS n FROM shops FINAL WHERE shop IN $',
     'SELECT toUInt32(id + 1) AS shop, count() AS n FROM shops WHERE shop IN $ GROUP BY 1',
     'SELECT shop, count() AS n FROM orders GROUP BY shop HAVING shop IN $',
     'SELECT DISTINCT shop, n FROM orders WHERE shop IN $',
@@ -63,6 +63,7 @@ describe('the Batching rule', () => {
     ['SELECT size AS shop, 1 AS n FROM shops WHERE id IN $', 'Select the filtered column itself'],
     ['SELECT id + 1 AS shop, 1 AS n FROM shops WHERE id IN $', 'Select the filtered column itself'],
     ['SELECT id, size AS shop, 1 AS n FROM shops WHERE id IN $', 'Select the filtered column itself'],
+    ['SELECT id AS shop, size AS n FROM shops FINAL PREWHERE id IN $', 'Write "WHERE shop IN'],
     [`${OWN} AND n IN $`, 'Filter one column only'],
     ['SELECT any(id) AS shop, count() AS n FROM shops WHERE id IN $', 'GROUP BY shop'],
     ['SELECT min(id) AS shop, count() AS n FROM shops WHERE id IN $ GROUP BY size', 'GROUP BY shop'],
@@ -99,6 +100,15 @@ describe('the Batching rule', () => {
       place: { line: 3 },
       message: expect.stringMatching(/^v: A plain LIMIT/),
     });
+  });
+
+  test('tries every column that an Identifier can name', async () => {
+    const view = field('SELECT shop, n FROM orders WHERE {by:Identifier} IN $').replace(
+      'Int!',
+      'Int!, by: By!',
+    );
+    expect(await problemsOf(clickhouse, `enum By { shop } ${schemaOf(view)}`)).toEqual([]);
+    expect(await problemsOf(clickhouse, `enum By { shop n } ${schemaOf(view)}`)).toHaveLength(1);
   });
 
   test('holds a lookup to the same rule', async () => {
