@@ -1,4 +1,14 @@
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import {
+  afterAll,
+  afterEach,
+  beforeAll,
+  beforeEach,
+  describe,
+  expect,
+  onTestFinished,
+  test,
+  vi,
+} from 'vitest';
 import { startClickHouse } from './support/clickhouse.ts';
 import { post, sseClient, wsClient } from './support/clients.ts';
 import { startGateway } from './support/gateway.ts';
@@ -103,6 +113,15 @@ describe('promise 1: converges', () => {
     expect((await total.next()).data).toEqual({ total: 1 });
   });
 
+  test('on an insert after the clock was set back', async () => {
+    const total = client.subscribe('subscription { total }');
+    await total.next();
+    vi.useFakeTimers({ toFake: ['Date'], now: Date.now() - 3_600_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    await add(1);
+    expect((await total.next()).data).toEqual({ total: 1 });
+  });
+
   test('on the passing of time, where the SQL reads the clock', async () => {
     const clock = client.subscribe('subscription { clock }');
     const [first, second] = [await clock.next(), await clock.next()];
@@ -175,7 +194,7 @@ describe('promise 3: is quiet', () => {
     },
   );
 
-  test('the throttle holds a change back', async () => {
+  test('the throttle holds a change back, but does not leave a reloaded page empty', async () => {
     const paced = client.subscribe('subscription { paced }');
     const total = client.subscribe('subscription { total }');
     await paced.next();
@@ -186,6 +205,10 @@ describe('promise 3: is quiet', () => {
       await total.until(({ data }) => data.total === n);
     }
     expect([values(paced), queries('paced')]).toEqual([[0, 1], 2]);
+
+    paced.stop();
+    await expect.poll(() => gateway.metric('livehouse_subscribers{view="paced"}')).toBe(0);
+    expect((await client.subscribe('subscription { paced }').next()).data).toEqual({ paced: 1 });
   });
 });
 

@@ -18,6 +18,8 @@ export interface Update {
   /** The value of field `vUpdates`. */
   readonly envelope?: object;
   readonly live?: Liveness;
+  /** The length of a view's result as JSON. */
+  readonly bytes?: number;
   /** Sent as `errors` instead of a value. The subscription stays open. */
   readonly error?: ClientError;
 }

@@ -18,6 +18,7 @@ import {
 /** An outage is retried often, as the guard's breaker makes that cheap. A failing query is not cheap. */
 const LONGEST_OUTAGE_RETRY_MS = 3000;
 const LONGEST_RETRY_MS = 30_000;
+const LONGEST_EMPTY_SCREEN_MS = 1000;
 
 export function heldError(): ClientError {
   const message = 'The view is on hold while its data is reloaded.';
@@ -46,6 +47,8 @@ interface Running {
   readonly instances: readonly Instance[];
   readonly abort: AbortController;
   readonly changedAtMs: number | undefined;
+  /** When it started, by the wall clock. */
+  readonly wallMs: number;
   overdue: boolean;
 }
 
@@ -72,6 +75,11 @@ export class Group {
   /** No refresh is about to give an answer, so there is no point in waiting for one. */
   get isStuck(): boolean {
     return this.host.isHeld || this.#running?.overdue === true;
+  }
+
+  /** The throttle would keep a subscriber who waited for the next refresh looking at an empty screen. */
+  get isThrottled(): boolean {
+    return this.#schedule.throttledUntilMs - performance.now() > LONGEST_EMPTY_SCREEN_MS;
   }
 
   /** The instance has got its first subscriber. */
@@ -112,7 +120,7 @@ export class Group {
   }
 
   #apply(event: ScheduleEvent): void {
-    this.#schedule = step(this.#schedule, event, Date.now());
+    this.#schedule = step(this.#schedule, event, performance.now());
     this.#arm();
   }
 
@@ -125,11 +133,11 @@ export class Group {
     if (startMs === Number.POSITIVE_INFINITY) return;
     const fire = (): void => {
       this.#armedForMs = Number.NaN;
-      if (Date.now() >= startMs) void this.#refresh();
+      if (performance.now() >= startMs) void this.#refresh();
       else this.#arm();
     };
     // Even "at once" waits for this turn's other arrivals and changes, so that they share the query.
-    const delayMs = Math.min(startMs - Date.now(), LONGEST_TIMER_MS);
+    const delayMs = Math.min(Math.ceil(startMs - performance.now()), LONGEST_TIMER_MS);
     this.#disarm =
       delayMs > 0
         ? clearTimeout.bind(null, setTimeout(fire, delayMs))
@@ -137,7 +145,8 @@ export class Group {
   }
 
   async #refresh(): Promise<void> {
-    const moment = this.host.now();
+    // Read in this order, so that the boundary is never thought to come sooner than it does.
+    const [wallMs, moment] = [Date.now(), this.host.now()];
     const due = isDue(this.#schedule, moment.atMs);
     const instances = [...this.instances.values()].filter(
       (instance) => instance.seats.size > 0 && (due ? !instance.covers(moment) : instance.epoch < 0),
@@ -149,7 +158,7 @@ export class Group {
     this.host.awaitChange(this);
     const changedAtMs = due ? this.#changedAtMs : undefined;
     if (due) this.#changedAtMs = undefined;
-    const running: Running = { instances, abort: new AbortController(), changedAtMs, overdue: false };
+    const running: Running = { instances, abort: new AbortController(), changedAtMs, wallMs, overdue: false };
     const restMs = instances.length > 0 ? await this.#run(running, moment) : 0;
 
     let dueMs = Number.POSITIVE_INFINITY;
@@ -185,25 +194,25 @@ export class Group {
     return restMs;
   }
 
-  async #load({ instances, abort }: Running, { atMs }: Moment): Promise<Loaded> {
+  async #load({ instances, abort, wallMs }: Running, { atMs }: Moment): Promise<Loaded> {
     try {
       return await this.host.load({
         params: this.params,
         members: instances.map(({ member }) => member),
         established: this.#established,
-        notBeforeMs: nextBoundaryMs(atMs, this.host.plan.everyMs) - this.host.plan.everyMs,
+        notBeforeMs: nextBoundaryMs(wallMs, this.host.plan.everyMs) - this.host.plan.everyMs,
         signal: abort.signal,
       });
     } catch (cause) {
       const error = toClientError(cause);
-      const busyMs = error.code === 'UNAVAILABLE' ? 0 : Date.now() - atMs;
-      return { outcomes: instances.map(() => error), asOfMs: atMs, busyMs, fromBackup: false };
+      const busyMs = error.code === 'UNAVAILABLE' ? 0 : performance.now() - atMs;
+      return { outcomes: instances.map(() => error), asOfMs: wallMs, busyMs, fromBackup: false };
     }
   }
 
-  #settle({ instances, changedAtMs }: Running, loaded: Loaded, { epoch, atMs }: Moment): void {
+  #settle({ instances, changedAtMs, wallMs }: Running, loaded: Loaded, { epoch, atMs }: Moment): void {
     const asOf = new Date(loaded.asOfMs).toISOString();
-    const boundaryMs = nextBoundaryMs(atMs, this.host.plan.everyMs);
+    const boundaryMs = atMs + nextBoundaryMs(wallMs, this.host.plan.everyMs) - wallMs;
     const chance = Math.random();
     let failure: ClientError | undefined;
     loaded.outcomes.forEach((outcome, position) => {
@@ -214,7 +223,7 @@ export class Group {
       instance.epoch = epoch;
       if (error || loaded.fromBackup) {
         const longestMs = error && error.code !== 'UNAVAILABLE' ? LONGEST_RETRY_MS : LONGEST_OUTAGE_RETRY_MS;
-        instance.expiresAtMs = Date.now() + retryDelayMs(++instance.failures, longestMs, chance);
+        instance.expiresAtMs = performance.now() + retryDelayMs(++instance.failures, longestMs, chance);
       } else {
         instance.failures = 0;
         instance.expiresAtMs = boundaryMs;

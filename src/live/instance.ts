@@ -5,7 +5,7 @@ import type { ViewPlan } from '../plans/plan.ts';
 import { indexRows, isSameContent } from './compare.ts';
 import { Result } from './result.ts';
 
-/** A point in a view's history: how many changes it had seen, and the time. */
+/** A point in a view's history: how many changes it had seen, and the monotonic time. */
 export interface Moment {
   readonly epoch: number;
   readonly atMs: number;

@@ -65,7 +65,7 @@ export class LiveView implements GroupHost, Follower {
   }
 
   now(): Moment {
-    return { epoch: this.#epoch, atMs: Date.now() };
+    return { epoch: this.#epoch, atMs: performance.now() };
   }
 
   awaitChange(group: Group): void {
@@ -124,7 +124,8 @@ export class LiveView implements GroupHost, Follower {
     const isWatched = instance.seats.size > 0;
     if (this.isHeld) instance.distrust(heldError());
     // A subscriber may start from what the others hold, as the next result is on its way to them all.
-    const takesLatest = instance.covers(now) || (isWatched && as !== 'query') || group.isStuck;
+    const takesLatest =
+      instance.covers(now) || (as !== 'query' && (isWatched || group.isThrottled)) || group.isStuck;
     const answered = takesLatest && instance.hasAnswer;
     const mailbox = instance.seat(as === 'diffs', answered ? undefined : now);
     if (answered) this.parts.monitor.answeredFromCache();

@@ -69,7 +69,7 @@ export function createMonitors(
 
   return (view) => {
     const savedOfView = saved.labels(view);
-    let loggedAtMs = 0;
+    let loggedAtMs = Number.NEGATIVE_INFINITY;
     return {
       refreshed(instances, failure, changedAtMs): void {
         refreshes.inc({ view, outcome: failure ? 'failed' : 'ok' });
@@ -82,8 +82,8 @@ export function createMonitors(
           );
           if (changedAtMs === undefined) return;
           dispatcher.enqueue(() => latency.observe({ view }, (performance.now() - changedAtMs) / 1000));
-        } else if (Date.now() - loggedAtMs >= LOG_INTERVAL_MS) {
-          loggedAtMs = Date.now();
+        } else if (performance.now() - loggedAtMs >= LOG_INTERVAL_MS) {
+          loggedAtMs = performance.now();
           log.warn(
             { view, code: failure.code, cause: messageOf(failure.cause ?? failure) },
             'refresh failed',

@@ -37,6 +37,11 @@ export class Result {
     const { version, stale, asOf, content } = this.facts;
     const live: Liveness = { version, stale, asOf };
     const data = content.value;
-    return { data, live, envelope: { version, stale, asOf, data, baseVersion, upserts, deletes, order } };
+    return {
+      data,
+      live,
+      bytes: content.json.length,
+      envelope: { version, stale, asOf, data, baseVersion, upserts, deletes, order },
+    };
   }
 }

@@ -1,4 +1,4 @@
-/** When a group may next ask ClickHouse. All times are epoch milliseconds; never is infinity. */
+/** When a group may next ask ClickHouse. Times are monotonic, so setting the clock delays nothing; never is infinity. */
 export interface Schedule {
   /** When the running refresh started; undefined between refreshes. */
   readonly startedMs: number | undefined;
