@@ -45,5 +45,10 @@ export function applyUpdate<Row extends object, Key extends keyof Row>(
   };
   const rows = new Map([...held.rows, ...upserts].map((row) => [idOf(row), row]));
   for (const row of deletes) rows.delete(idOf(row));
-  return { version, rows: order ? order.map((row) => rows.get(idOf(row)) as Row) : [...rows.values()] };
+  const find = (row: Pick<Row, Key>): Row => {
+    const found = rows.get(idOf(row));
+    if (!found) throw new GapError(`Version ${version} orders the row ${idOf(row)}, which is not held.`);
+    return found;
+  };
+  return { version, rows: order ? order.map(find) : [...rows.values()] };
 }

@@ -17,7 +17,8 @@ import { createGuard } from './guard/guard.ts';
 import { createInserter } from './inserts/inserter.ts';
 import { createLineup } from './lineup.ts';
 import { planCatalog } from './plans/plan-catalog.ts';
-import { buildExecutableSchema, checkResolvers, resolvedFields } from './resolvers/executable-schema.ts';
+import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
+import { buildExecutableSchema } from './resolvers/executable-schema.ts';
 import type { Services } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
@@ -30,7 +31,7 @@ export interface GatewayOptions extends SettingsInput {
   /** Resolvers for the fields that have no directive. They run once per subscriber. Default: none. */
   readonly resolvers?: IResolvers;
   /** Yoga plugins. If any can see results, each subscriber gets an execution of its own. Default: none. */
-  readonly plugins?: readonly Plugin[];
+  readonly plugins?: readonly (Plugin | false | undefined)[];
   /** Serve on this server, beside its own routes. Default: listen on `host` and `port`. */
   readonly server?: Server;
   /** Default: JSON lines on standard output, at `logLevel`. */
@@ -63,7 +64,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
 
   function readCatalog(): Catalog {
     const catalog = loadCatalog(settings.schema);
-    checkResolvers(catalog, resolved);
+    checkResolvers(catalog, resolvers);
     if (!hasTokenKey(settings)) refuseTokenRules(catalog.expanded);
     return catalog;
   }
@@ -88,7 +89,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     pump: createPump(dispatcher, services.registry),
     controls: { announce: cluster.announce, hold: cluster.hold, release: cluster.release, status },
     served: () => served,
-    plugins,
+    plugins: plugins.flatMap((plugin) => plugin || []),
     pages,
   });
 

@@ -171,4 +171,5 @@ test('a mistake in a federation directive is reported at its line', () => {
 test('a folder that is missing or empty is named', () => {
   expect(() => loadCatalog('no-such-folder')).toThrow('Cannot read the schema folder no-such-folder');
   expect(() => load({ 'notes.txt': '' })).toThrow('holds no *.graphql file');
+  expect(() => load('# soon')).toThrow('declares no view');
 });

@@ -4,9 +4,8 @@ import {
   type GraphQLInputField,
   type GraphQLInputObjectType,
   getNamedType,
-  isInputObjectType,
 } from 'graphql';
-import { directiveOn } from '../catalog/directives.ts';
+import { directiveOn, reachesDirective } from '../catalog/directives.ts';
 import { isExactNumber } from '../clickhouse/values/numbers.ts';
 import { ClientError } from '../errors.ts';
 import type { Args } from '../plans/plan.ts';
@@ -37,17 +36,9 @@ function readClaim(caller: Caller, name: string, { type }: Input): unknown {
   return coerceInputValue(value, type, refuse);
 }
 
-function reachesClaim(input: Input, seen = new Set<GraphQLInputObjectType>()): boolean {
-  if (directiveOn(input, 'claim')) return true;
-  const type = getNamedType(input.type);
-  if (!isInputObjectType(type) || seen.has(type)) return false;
-  seen.add(type);
-  return Object.values(type.getFields()).some((field) => reachesClaim(field, seen));
-}
-
 export function compileClaims(inputs: readonly Input[]): FillClaims {
   const fillers = inputs
-    .filter((input) => reachesClaim(input))
+    .filter((input) => reachesDirective(input, 'claim'))
     .map((input): [string, (value: unknown, caller: Caller) => unknown] => {
       const claim = directiveOn(input, 'claim');
       if (claim) {

@@ -3,8 +3,12 @@ import {
   buildASTSchema,
   type DirectiveNode,
   type DocumentNode,
+  type GraphQLArgument,
   type GraphQLDirective,
+  type GraphQLInputField,
   getDirectiveValues,
+  getNamedType,
+  isInputObjectType,
   Kind,
   parse,
   Source,
@@ -58,4 +62,17 @@ export function isOurDirective(name: string): name is DirectiveName {
   return PRELUDE.definitions.some(
     (node) => node.kind === Kind.DIRECTIVE_DEFINITION && node.name.value === name,
   );
+}
+
+/** Whether the directive is on an argument or input field, or on any input field within it. */
+export function reachesDirective(
+  input: GraphQLArgument | GraphQLInputField,
+  name: DirectiveName,
+  seen = new Set<unknown>(),
+): boolean {
+  if (directiveOn(input, name)) return true;
+  const type = getNamedType(input.type);
+  if (!isInputObjectType(type) || seen.has(type)) return false;
+  seen.add(type);
+  return Object.values(type.getFields()).some((field) => reachesDirective(field, name, seen));
 }

@@ -16,6 +16,9 @@ import { rowTypeOf } from './read-definitions.ts';
 const LAST = '"Start with this many of the newest rows." last: Int';
 const AFTER = '"Resume after this cursor." after: String';
 
+/** These speak of a field's own type or name, so `vUpdates` does not inherit them. */
+const OF_THE_FIELD_ALONE = ['provides', 'override', 'listSize'];
+
 export function updatesFieldOf(name: string): string {
   return `${name}Updates`;
 }
@@ -33,7 +36,10 @@ function twinOf({ field }: Definition, name: string, type: string, moreArguments
   const { description, arguments: own = [], directives = [] } = nodeOf(field);
   const args = [...own.map(print), ...moreArguments].join('\n');
   const head = `${description ? print(description) : ''} ${name}${args && `(${args})`}`;
-  return `${head}: ${type} ${directives.map(print).join(' ')}`;
+  const fitting = directives.filter(
+    (node) => name === field.name || !OF_THE_FIELD_ALONE.includes(node.name.value),
+  );
+  return `${head}: ${type} ${fitting.map(print).join(' ')}`;
 }
 
 function diffFieldsOf(view: ViewDefinition): string {
@@ -83,21 +89,23 @@ function feedTypesOf(feed: FeedDefinition): string {
 
 /** Reports each name that we generate and that is already taken. */
 export function checkGeneratedNames({ declared, views, feeds }: Declarations, report: Report): void {
+  const typeNames = new Set(Object.keys(declared.getTypeMap()));
   for (const definition of [...views, ...feeds]) {
     const { name, place, field } = definition;
     const view = views.find((other) => other === definition);
     const types = [typeNameOf(definition, 'Update'), ...(view?.key ? [typeNameOf(view, 'Key')] : [])];
     const reserved = view ? [] : field.args.filter((argument) => ['last', 'after'].includes(argument.name));
     const taken = [
-      ...types.filter((type) => declared.getType(type)).map((type) => `the type ${type}`),
+      ...types.filter((type) => typeNames.has(type)).map((type) => `the type ${type}`),
       ...reserved.map((argument) => `the argument "${argument.name}"`),
       ...(declared.getSubscriptionType()?.getFields()[updatesFieldOf(name)] ? [updatesFieldOf(name)] : []),
     ];
+    for (const type of types) typeNames.add(type);
     for (const what of taken) {
       report({
         place,
-        message: `Livehouse adds ${what} for ${name}, but it is declared.`,
-        mend: 'Rename yours.',
+        message: `Livehouse adds ${what} for ${name}, but that name is taken.`,
+        mend: 'Rename one of them.',
       });
     }
     if (view?.query && declared.getQueryType()?.getFields()[name]) {

@@ -1,3 +1,4 @@
+import { OperatorError } from '../errors.ts';
 import { buildDeclaredSchema, mergeDefinitions } from './declared-schema.ts';
 import type { Catalog } from './definitions.ts';
 import { checkGeneratedNames, expand } from './expand.ts';
@@ -24,6 +25,11 @@ export function loadCatalog(folder: string): Catalog {
     checkGeneratedNames(found, report);
     return found;
   });
+  if (!declared.getQueryType() && !declared.getMutationType() && !declared.getSubscriptionType()) {
+    throw new OperatorError(
+      `The schema folder ${folder} declares no view. Add a @live field to "type Subscription".`,
+    );
+  }
   const expanded = expand(document, declarations);
   const published = publish(expanded);
   buildSubgraph(published);

@@ -3,7 +3,9 @@ import {
   type GraphQLField,
   type GraphQLObjectType,
   type GraphQLSchema,
+  getNamedType,
   getNullableType,
+  isAbstractType,
   isInterfaceType,
   isListType,
   isObjectType,
@@ -19,7 +21,7 @@ import type {
   SqlDefinition,
   ViewDefinition,
 } from './definitions.ts';
-import { directiveOn } from './directives.ts';
+import { directiveOn, reachesDirective } from './directives.ts';
 import { nearMiss, type Place, placeOf, type Report } from './problems.ts';
 import { readText } from './read-documents.ts';
 
@@ -109,11 +111,15 @@ export function readDefinitions(declared: GraphQLSchema, report: Report): Declar
       const used = FIELD_DIRECTIVES.filter((name) => directiveOn(field, name));
       if (used.length > 1) complain(`has both @${used.join(' and @')}.`, 'Keep one of them.');
       for (const name of used.length === 0 ? (['claim', 'range'] as const) : []) {
-        if (!field.args.some((argument) => directiveOn(argument, name))) continue;
+        if (!field.args.some((argument) => reachesDirective(argument, name))) continue;
         complain(
           `has a @${name} argument that nothing reads.`,
           'It works with @live, @feed, @lookup and @insert.',
         );
+      }
+
+      if (used.length > 0 && isAbstractType(getNamedType(field.type))) {
+        complain('gives an interface or a union, which rows cannot fill.', 'Give it an object type.');
       }
 
       const live = directiveOn(field, 'live');

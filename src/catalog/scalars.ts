@@ -7,7 +7,9 @@ type Coercion = Pick<GraphQLScalarTypeConfig<unknown, unknown>, 'serialize' | 'p
 /** A scalar that travels as text both ways. Whether the text fits is judged against the column's type. */
 function textScalar(name: string, { takesNumbers }: { takesNumbers: boolean }): Coercion {
   return {
-    serialize: (value) => (typeof value === 'bigint' ? String(value) : value),
+    // Rows hold text already. The rest is for the user's resolvers.
+    serialize: (value) =>
+      value instanceof Date ? value.toISOString().slice(0, name === 'Date' ? 10 : undefined) : String(value),
     parseValue(value): string {
       if (typeof value === 'string') return value;
       if (!takesNumbers || typeof value !== 'number') throw new GraphQLError(`${name} takes a string.`);
@@ -28,6 +30,10 @@ const SCALARS = {
   DateTime: textScalar('DateTime', { takesNumbers: false }),
   Date: textScalar('Date', { takesNumbers: false }),
 };
+
+export function isOurScalar(name: string): boolean {
+  return Object.hasOwn(SCALARS, name);
+}
 
 /** Gives our scalars their behaviour, in place. */
 export function withScalars(schema: GraphQLSchema): GraphQLSchema {

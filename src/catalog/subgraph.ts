@@ -16,6 +16,11 @@ export function buildSubgraph(published: DocumentNode, resolvers: IResolvers = {
   } catch (error) {
     if (!(error instanceof GraphQLError)) throw error;
     const { causes = [error] } = error as { causes?: GraphQLError[] };
-    throw new SchemaError(causes.map(problemOf));
+    // Generated twins have no place, and repeat the mistakes of their originals.
+    const placed = causes.filter(({ locations }) => locations);
+    const problems = (placed.length > 0 ? placed : causes).map(problemOf);
+    throw new SchemaError(
+      problems.map((problem) => ({ ...problem, message: problem.message.replace('[<unnamed>] ', '') })),
+    );
   }
 }
