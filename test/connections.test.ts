@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { request } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { readSettings } from '../src/settings.ts';
 import { startClickHouse } from './support/clickhouse.ts';
@@ -109,6 +111,31 @@ test("a client's standing instances are capped by the token's subject, unless th
   expect(await codes(capped, 'b', [1, 2, 3, 4, 5])).toEqual(['ok', 'ok', 'ok', 'ok', 'RATE_LIMITED']);
   const lifted = await start({ jwtSecret: JWT_SECRET, maxClientInstances: 2, rateLimit: 'off' });
   expect(await codes(lifted, 'a', [1, 2, 3])).toEqual(['ok', 'ok', 'ok']);
+});
+
+/** One POST with headers that `fetch` would not send. */
+async function rawPost(url: string, headers: Record<string, string>) {
+  const sent = request(url, { method: 'POST', headers: { 'content-type': 'application/json', ...headers } });
+  const [response] = await once(sent.end('{"query":"{echo}"}'), 'response');
+  return { status: response.statusCode, ...(await json(response)) };
+}
+
+test('a request that offers an upgrade to HTTP/2 is served as it is', async () => {
+  const { url } = await start();
+  for (const _ of ['on a new socket', 'on a kept one']) {
+    expect(await rawPost(url, { connection: 'Upgrade', upgrade: 'h2c' })).toMatchObject({
+      data: { echo: 0 },
+    });
+  }
+});
+
+test("without a key, only this machine's own names are served", async () => {
+  const statuses = ({ url }) =>
+    Promise.all(
+      ['localhost:1', '[::1]:1', 'app.example'].map(async (host) => (await rawPost(url, { host })).status),
+    );
+  expect(await statuses(await start())).toEqual([200, 200, 403]);
+  expect(await statuses(await start({ allowAnonymous: true }))).toEqual([200, 200, 200]);
 });
 
 test('the admin routes need their token, refuse junk, and are off without one', async () => {

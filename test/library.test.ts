@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { fileURLToPath } from 'node:url';
-import { GraphQLScalarType } from 'graphql';
+import { GraphQLScalarType, subscribe } from 'graphql';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { createGateway, OperatorError } from '../src/index.ts';
@@ -125,6 +125,68 @@ test('promise 4: a result is executed once for its audience, on every transport,
     expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: nth(2) }] });
 });
 
+test('a plugin with an executor of its own keeps the marks of staleness and the expiry of tokens', async () => {
+  const plugins = [false, { onSubscribe: ({ setSubscribeFn }) => setSubscribeFn(subscribe) }];
+  const gateway = await start(PLAIN, { jwtSecret: JWT_SECRET, plugins });
+  const client = TRANSPORTS.SSE(gateway.url, { token: await signToken({}, 3) });
+  const rows = client.subscribe('subscription { rows { n } }');
+  expect((await rows.next()).extensions.live).toMatchObject({ version: 1, stale: false });
+  expect((await rows.next()).errors[0].extensions.code).toBe('UNAUTHENTICATED');
+  await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(0);
+});
+
+test("the user's events show only what is selected, and may end however they like", async () => {
+  let ended = 0;
+  const events = [{ live: { shown: 1, hidden: 2 } }];
+  const iterator = {
+    next: () => (events.length > 0 ? Promise.resolve({ value: events.pop() }) : new Promise(() => {})),
+    return: () => ({ done: ++ended > 0 }),
+    [Symbol.asyncIterator]: () => iterator,
+  };
+  const gateway = await start('type Live { shown: Int } type Subscription { live: Live }', {
+    resolvers: { Subscription: { live: { subscribe: () => iterator } } },
+  });
+  const client = wsClient(gateway.url);
+  expect(await client.subscribe('subscription { live { shown } }').next()).toEqual({
+    data: { live: { shown: 1 } },
+  });
+  await client.close();
+  await until(() => ended > 0);
+});
+
+test.each(['its token expires', 'the gateway closes'])(
+  'a mutation is answered, and so not sent again, when %s under it',
+  async (cause) => {
+    let finish: ((count: number) => void) | undefined;
+    const store = () =>
+      new Promise((resolve) => {
+        finish = resolve;
+      });
+    const gateway = await start(`${PLAIN} type Mutation { store: Int }`, {
+      jwtSecret: JWT_SECRET,
+      resolvers: { Mutation: { store } },
+    });
+    const token = await signToken({}, 3);
+    const client = wsClient(gateway.url, { token });
+    const witness = wsClient(gateway.url, { token });
+    const storing = client.subscribe('mutation { store }');
+    await until(() => finish);
+    await witness.subscribe('subscription { rows { n } }').next();
+    if (cause === 'the gateway closes') void gateway.close();
+    await until(() => witness.closeCodes.length > 0);
+    finish(7);
+    await until(() => storing.ended);
+    expect([storing.results, storing.failure]).toEqual([[{ data: { store: 7 } }], undefined]);
+  },
+);
+
+test('a resolver on a key field is refused', async () => {
+  const keyed = PLAIN.replace('@live(', '@live(key: ["n"], ');
+  await expect(start(keyed, { resolvers: { Row: { n: () => 1 } } })).rejects.toThrow(
+    "Row.n is in a view's key",
+  );
+});
+
 test('null in a non-null field is named, on either path', async () => {
   const gateway = await start(
     'type Subscription { mean: Float! @live(sql: "SELECT avg(n) FROM t WHERE n > 1") }',
@@ -232,7 +294,10 @@ test.each([
   [{ host: '0.0.0.0' }, /--allow-anonymous/],
   [{ corsOrigin: 'app.example' }, /LIVEHOUSE_CORS_ORIGIN/],
   [{ trustedProxies: 'nearby' }, /LIVEHOUSE_TRUSTED_PROXIES/],
-  [{ resolvers: { Rwo: { n: () => 1 } } }, /Rwo/],
+  [{ resolvers: { Rwo: { n: () => 1 } } }, /Rwo.n.*"Row"/],
+  [{ resolvers: { Row: { N: () => 1 } } }, /Row.N.*"n"/],
+  [{ resolvers: { Query: { rows: () => [] } } }, /Query.rows/],
+  [{ resolvers: { DateTime: {} } }, /Livehouse's scalar/],
   [{ resolvers: { Subscription: { rows: () => [] } } }, /both a directive and a resolver/],
 ])('the options %o are refused with their cause', async (options, cause) => {
   const failure = await start(PLAIN, options).catch((error) => error);

@@ -102,6 +102,9 @@ describe('promise 7: under a memory cap, each limit lets through what is just be
       `{ ${Array.from({ length: count }, (_, n) => `a${n}: echo`).join(' ')} }`;
     expect(Object.keys((await ask(aliased(100))).data)).toHaveLength(100);
     expect(await refusalOf(aliased(1000))).toMatch(/more than 100 aliases/);
+    expect(await refusalOf(`{ ${'a'.repeat(50_000)}: echo }`)).toMatch(/longer than 128/);
+    const copies = Array.from({ length: 100 }, (_, n) => `a${n}: many(n: 50000)`);
+    expect(await refusalOf(`{ ${copies.join(' ')} }`)).toMatch(/too large together/);
   });
 
   test('tokens, and what is small but explodes', async () => {
@@ -112,6 +115,7 @@ describe('promise 7: under a memory cap, each limit lets through what is just be
     );
     const long = `{ ${fragments.map((_, n) => `...F${n}`).join(' ')} } ${fragments.join(' ')}`;
     expect((await ask(long)).data).toEqual({ echo: 0 });
+    expect(await refusalOf(`${'#\n'.repeat(1e6)}{ echo }`)).toMatch(/more than 5000 tokens/);
     expect(await refusalOf(spreads(500_000))).toMatch(/more than 5000 tokens/);
     expect(await refusalOf(`{ ${'echo '.repeat(4000)} }`)).toMatch(/one field more than 100 times/);
     const doubling = Array.from(

@@ -218,6 +218,14 @@ test('one failing operation leaves the others on its socket running', async () =
   await client.close();
 });
 
+test("a syntax error has its code, and a skipped root field is the client's mistake", async () => {
+  const client = wsClient(gateway.url);
+  expect((await client.subscribe('{{').next()).errors[0].extensions.code).toBe('GRAPHQL_PARSE_FAILED');
+  expect((await client.subscribe('subscription { gated @skip(if: true) }').next()).errors).toHaveLength(1);
+  expect(gateway.logs.filter(({ msg }) => msg === 'unexpected error')).toEqual([]);
+  await client.close();
+});
+
 test('over HTTP, a refusal has its status', async () => {
   await gateway.close();
   gateway = await start({ rateLimit: '1/m' });

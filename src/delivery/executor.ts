@@ -2,7 +2,6 @@ import {
   createSourceEventStream,
   type ExecutionArgs,
   type ExecutionResult,
-  execute,
   executeSync,
   type FieldNode,
   GraphQLError,
@@ -10,11 +9,11 @@ import {
   getOperationAST,
   getVariableValues,
 } from 'graphql';
-import { isAsyncIterable, mapAsyncIterator, type Plugin } from 'graphql-yoga';
+import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { toClientError } from '../errors.ts';
 import type { Context } from './context.ts';
 import { Encoder } from './encoder.ts';
-import { type Liveness, Mailbox, type Update } from './mailbox.ts';
+import type { Mailbox, Update } from './mailbox.ts';
 import { EncodedResult } from './message.ts';
 import { Fetched } from './roles.ts';
 import { type Selection, Selections } from './selections.ts';
@@ -29,14 +28,13 @@ export interface ExecutorOptions {
   mask(error: GraphQLError): GraphQLError;
 }
 
-function withLiveness(result: ExecutionResult, live: Liveness | undefined): ExecutionResult {
-  return live ? { ...result, extensions: { ...result.extensions, live: { ...live } } } : result;
-}
-
-/** Several views in one query are as old as the oldest, and stale if any is. */
-function combine(served: readonly Liveness[]): Liveness | undefined {
-  const [oldest] = served.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
-  return oldest && { ...oldest, stale: served.some(({ stale }) => stale) };
+/** Says what is known about the results that an execution has read. Several are as old as the oldest. */
+function withLiveness(result: ExecutionResult, { operation }: Context): ExecutionResult {
+  const all = operation.served.splice(0).flatMap(({ live }) => live ?? []);
+  const [oldest] = all.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
+  if (!oldest) return result;
+  const live = { ...oldest, stale: all.some(({ stale }) => stale) };
+  return { ...result, extensions: { ...result.extensions, live } };
 }
 
 function badVariable({ message, nodes }: GraphQLError): GraphQLError {
@@ -85,37 +83,49 @@ export function useSharedExecution({ sharing, mask }: ExecutorOptions): Plugin<C
       rootValue = new Fetched(update);
     }
     const result = await usual({ ...args, rootValue });
-    if (isAsyncIterable(result)) return result;
     // Without `data`, execution never began: a mutation's variables were refused.
-    if (!('data' in result)) return { errors: result.errors?.map(badVariable) };
-    return withLiveness(result, combine(contextValue.operation.served));
+    return isAsyncIterable(result) || 'data' in result ? result : { errors: result.errors?.map(badVariable) };
   }
 
-  async function subscribe(args: Arguments): Promise<Outcome> {
+  async function subscribe(args: Arguments, usual: Run): Promise<Outcome> {
     const { errors, selection } = prepare(args);
     if (errors) return { errors };
+    if (!selection) return usual(args);
     const source = await createSourceEventStream(args);
     if (!isAsyncIterable(source)) return source;
-    const events = source[Symbol.asyncIterator]();
-    args.contextValue.operation.adopt(events);
-
-    if (selection && source instanceof Mailbox) {
-      const executeOnce = (update: Update): ExecutionResult => {
-        const { errors, data } = executeSync({ ...args, rootValue: update });
-        return withLiveness({ errors: errors?.map(mask), data }, update.live);
-      };
-      args.contextValue.operation.shared = {
-        mailbox: source,
-        encode: (update) => encoder.encode(selection, update, executeOnce),
-      };
-    }
-    return mapAsyncIterator({ [Symbol.asyncIterator]: () => events }, async (rootValue) =>
-      withLiveness(await execute({ ...args, rootValue }), (rootValue as Update | undefined)?.live),
-    );
+    const executeOnce = (update: Update): ExecutionResult => {
+      const { errors, data } = executeSync({ ...args, rootValue: update });
+      return withLiveness({ errors: errors?.map(mask), data }, args.contextValue);
+    };
+    const mailbox = source as Mailbox;
+    args.contextValue.operation.shared = {
+      mailbox,
+      encode: (update) => encoder.encode(selection, update, executeOnce),
+    };
+    // Yoga wants a stream. Nothing reads this one, as no plugin looks at results.
+    return mailbox as AsyncIterable<object>;
   }
 
+  // These hooks also hold when a later plugin brings an executor of its own.
   return {
-    onExecute: ({ executeFn, setExecuteFn }) => setExecuteFn((args) => query(args as Arguments, executeFn)),
-    onSubscribe: ({ setSubscribeFn }) => setSubscribeFn((args) => subscribe(args as Arguments)),
+    onExecute({ args, executeFn, setExecuteFn }) {
+      setExecuteFn((actual) => query(actual as Arguments, executeFn));
+      return {
+        onExecuteDone({ result, setResult }): void {
+          if (isAsyncIterable(result) || result instanceof EncodedResult) return;
+          setResult(withLiveness(result, args.contextValue));
+        },
+      };
+    },
+    onSubscribe({ args: { contextValue }, subscribeFn, setSubscribeFn }) {
+      setSubscribeFn((actual) => subscribe(actual as Arguments, subscribeFn));
+      return {
+        onSubscribeResult({ result }) {
+          if (!isAsyncIterable(result)) return undefined;
+          contextValue.operation.adopt(result);
+          return { onNext: (next) => next.setResult(withLiveness(next.result, contextValue)) };
+        },
+      };
+    },
   };
 }

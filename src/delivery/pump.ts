@@ -24,6 +24,13 @@ export interface Sink {
 /** Starts moving a stream into a sink, and gives the way to stop. Stopping ends the subscription. */
 export type Pump = (stream: ResultStream, sink: Sink) => () => void;
 
+/** Ends a stream of results. It may be the user's, whose way of ending is no concern of the client's. */
+export async function endStream(stream: AsyncIterator<unknown>): Promise<void> {
+  try {
+    await stream.return?.();
+  } catch {}
+}
+
 /** Nothing is pulled until the sink can take it, so a slow reader gets what is newest by then. */
 export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
   let uncounted = 0;
@@ -81,7 +88,7 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     let stopped = false;
     const stop = (): void => {
       stopped = true;
-      results.return?.().catch(() => {});
+      void endStream(results);
     };
     const whenReady = (act: () => void): void => {
       const attempt = (): void => {

@@ -9,7 +9,7 @@ export type FieldCall = Scope & Pick<GraphQLResolveInfo, 'fieldNodes' | 'returnT
 
 /** What one of our resolvers does, stated so that the fast path can do it without calling the resolver. */
 export type Role =
-  | { readonly kind: 'subscription'; readonly part: 'data' | 'envelope' }
+  | { readonly kind: 'subscription'; readonly part: 'data' | 'envelope'; readonly subscribe: unknown }
   | { readonly kind: 'query'; read(args: Args, context: Context, call: FieldCall): Promise<Update> }
   | { readonly kind: 'lookup'; slotOf(args: Args): string };
 
@@ -24,8 +24,9 @@ export function withRole<Source>(
   return resolve;
 }
 
-export function roleOf({ resolve }: GraphQLField<unknown, unknown>): Role | undefined {
-  return resolve && roles.get(resolve);
+export function roleOf({ resolve, subscribe }: GraphQLField<unknown, unknown>): Role | undefined {
+  const role = resolve && roles.get(resolve);
+  return role?.kind === 'subscription' && role.subscribe !== subscribe ? undefined : role;
 }
 
 /** The root value of an execution whose one root field has been fetched already. */

@@ -10,11 +10,12 @@ import {
 } from 'graphql';
 import { collectFields } from 'graphql/execution/collectFields.js';
 import { LRUCache } from 'lru-cache';
+import { ClientError } from '../errors.ts';
 import { compileProjection, type Projection, type PropertyOf, type Scope } from './projection.ts';
 import { type Role, roleOf } from './roles.ts';
 
-/** How many selections are kept compiled, and how much text their variables may take. */
-const COMPILED = { max: 1000, maxSize: 2 ** 22 };
+/** How many selections are kept compiled, and how long their documents and variables may be in all. */
+const COMPILED = { max: 1000, maxSize: 2 ** 21 };
 
 /** An operation of one root field of ours, all of which can be executed for a whole audience at once. */
 export interface Selection {
@@ -68,6 +69,9 @@ function compile(scope: Scope, operation: OperationDefinitionNode): Selection | 
   const [only, another] = root
     ? collectFields(schema, fragments, variableValues, root, operation.selectionSet)
     : [];
+  if (!only && operation.operation === 'subscription') {
+    throw new ClientError('BAD_USER_INPUT', 'A subscription cannot skip its only field.');
+  }
   if (!only || another) return false;
   const [name, nodes] = only;
   const field = root?.getFields()[(nodes[0] as FieldNode).name.value];
@@ -80,10 +84,7 @@ function compile(scope: Scope, operation: OperationDefinitionNode): Selection | 
 /** Finds the selection that an operation makes. Everyone who makes the same one gets the same object. */
 export class Selections {
   readonly #known = new WeakMap<OperationDefinitionNode, Analysis>();
-  readonly #compiled = new LRUCache<string, Selection | false>({
-    ...COMPILED,
-    sizeCalculation: (_, key) => key.length,
-  });
+  readonly #compiled = new LRUCache<string, Selection | false>(COMPILED);
   #lastId = 0;
 
   of(
@@ -103,7 +104,7 @@ export class Selections {
     let selection = this.#compiled.get(key);
     if (selection === undefined) {
       selection = compile({ schema, fragments, variableValues }, operation);
-      this.#compiled.set(key, selection);
+      this.#compiled.set(key, selection, { size: key.length + (document.loc?.source.body.length ?? 0) });
     }
     return selection || undefined;
   }

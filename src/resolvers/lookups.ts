@@ -42,7 +42,7 @@ export function lookupResolver(
     const { session, joiner } = await snapshot;
     const matches = await joiner.load(definition.name, params, parent);
     if (session.fromBackup) {
-      operation.served.push({ stale: true, asOf: new Date(session.startedAtMs).toISOString() });
+      operation.served.push({ live: { stale: true, asOf: new Date(session.startedAtMs).toISOString() } });
     }
     return matches;
   }

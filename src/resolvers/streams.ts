@@ -3,9 +3,11 @@ import { updatesFieldOf } from '../catalog/expand.ts';
 import type { Context } from '../delivery/context.ts';
 import type { Mailbox, Update } from '../delivery/mailbox.ts';
 import { Fetched, type FieldCall, withRole } from '../delivery/roles.ts';
+import { ClientError } from '../errors.ts';
 import type { Feed, FeedRequest } from '../feeds/feed.ts';
 import type { LiveView, ViewRequest } from '../live/live-view.ts';
 import type { Args, QueryPlan } from '../plans/plan.ts';
+import type { Settings } from '../settings.ts';
 import { binderOf } from './binding.ts';
 import type { SelectJoins } from './select-joins.ts';
 
@@ -14,17 +16,32 @@ type Subscribe = (part: Part, args: Args, context: Context, call: FieldCall) => 
 type SubscriptionFields = Record<string, Pick<GraphQLFieldConfig<Update, Context>, 'subscribe' | 'resolve'>>;
 
 /** A copy, because the user's resolvers and plugins could write one client's data into rows that all share. */
-function ownCopy(update: Update, part: Part): unknown {
+function ownCopy(update: Update, part: Part, { operation }: Context): unknown {
   if (update.error) throw update.error;
+  operation.served.push(update);
   return structuredClone(update[part]);
 }
 
-function subscriptionFields(name: string, subscribe: Subscribe): SubscriptionFields {
-  const field = (part: Part): SubscriptionFields[string] => ({
-    subscribe: (_, args, context, info) => subscribe(part, args, context, info),
-    resolve: withRole<Update>({ kind: 'subscription', part }, (update) => ownCopy(update, part)),
-  });
+function subscriptionFields(name: string, open: Subscribe): SubscriptionFields {
+  const field = (part: Part): SubscriptionFields[string] => {
+    const subscribe: GraphQLFieldResolver<Update, Context> = (_, args, context, info) =>
+      open(part, args, context, info);
+    const role = { kind: 'subscription', part, subscribe } as const;
+    return {
+      subscribe,
+      resolve: withRole<Update>(role, (update, _, context) => ownCopy(update, part, context)),
+    };
+  };
   return { [name]: field('data'), [updatesFieldOf(name)]: field('envelope') };
+}
+
+/** Aliases would otherwise multiply a cached result at no cost to the client. */
+function checkTotal(updates: readonly Update[], { maxResultRows, maxResultBytes }: Settings): void {
+  const rows = updates.reduce((sum, { data }) => sum + (Array.isArray(data) ? data.length : 0), 0);
+  const bytes = updates.reduce((sum, update) => sum + (update.bytes ?? 0), 0);
+  if (rows > maxResultRows || bytes > maxResultBytes) {
+    throw new ClientError('RESULT_TOO_LARGE', 'The results in this query are too large together.');
+  }
 }
 
 /** The next update, after which the seat is given up; or sooner, when the client goes. */
@@ -42,6 +59,7 @@ async function takeOne(mailbox: Mailbox, { operation }: Context): Promise<Update
 }
 
 export function viewResolvers(
+  settings: Settings,
   plan: QueryPlan,
   view: LiveView,
   selectJoins: SelectJoins,
@@ -56,18 +74,18 @@ export function viewResolvers(
     });
 
   async function read(args: Args, context: Context, call: FieldCall): Promise<Update> {
-    const update = await takeOne(await join('query', args, context, call), context);
-    if (update.live) context.operation.served.push(update.live);
-    return update;
+    return takeOne(await join('query', args, context, call), context);
   }
 
   return {
     subscription: subscriptionFields(plan.definition.name, (part, ...request) =>
       join(part === 'envelope' ? 'diffs' : 'results', ...request),
     ),
-    query: withRole({ kind: 'query', read }, async (root, args, context, info) =>
-      ownCopy(root instanceof Fetched ? root.update : await read(args, context, info), 'data'),
-    ),
+    query: withRole({ kind: 'query', read }, async (root, args, context, info) => {
+      const update = root instanceof Fetched ? root.update : await read(args, context, info);
+      checkTotal([...context.operation.served, update], settings);
+      return ownCopy(update, 'data', context);
+    }),
   };
 }
 

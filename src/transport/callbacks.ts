@@ -77,7 +77,7 @@ export function useCallbacks(endpoint: Endpoint): Plugin<object, HttpContext> {
     onParams: ({ params }) => void callbackOf(params),
 
     onExecutionResult({ result, setResult, context }): Promise<void> | undefined {
-      const callback = context.operation.source && callbackOf(context.params);
+      const callback = context.operation.isSubscription && callbackOf(context.params);
       if (!callback || !isAsyncIterable<ExecutionResult>(result)) return undefined;
       const { operation, res } = context;
       const start = (): void => {
@@ -96,8 +96,8 @@ export function useCallbacks(endpoint: Endpoint): Plugin<object, HttpContext> {
       return post(callback, CALLBACK.heartbeat).then(
         () => {
           if (res.destroyed) return;
-          // The subscription outlives this request, and the router expects nothing before our answer.
-          operation.source = undefined;
+          operation.outlivesRequest = true;
+          // The router expects nothing before our answer.
           res.once('close', start);
           setResult({ data: null });
         },

@@ -5,6 +5,7 @@ import { Gauge } from 'prom-client';
 import { expiredError } from '../access/tokens.ts';
 import { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
+import type { Settings } from '../settings.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 
 /** A drain takes this long for each connection, up to its limit, so that a few are not kept waiting. */
@@ -29,33 +30,41 @@ function shutdownError(): ClientError {
 /** What all transports share: heartbeats, holding writers back, and the end when a token expires. */
 export class Connection {
   #expiresAtMs = Number.POSITIVE_INFINITY;
-  #sentAway = false;
+  #isLeaving = false;
+  #unanswered = 0;
+  #sayGoodbye: (() => void) | undefined;
   #waiting: Set<() => void> | undefined;
-  /** Counts down to the token's expiry, and then to the end of the goodbye. */
+  /** Counts down to the token's expiry, then to the goodbye, then to the end. */
   #deadline: NodeJS.Timeout | undefined;
   readonly #heartbeat: NodeJS.Timeout;
 
   constructor(
     readonly link: Link,
-    heartbeatMs: number,
+    private readonly settings: Settings,
   ) {
+    const { heartbeatMs } = settings;
     this.#heartbeat = setInterval(() => link.beat(), Math.min(heartbeatMs, link.heartbeatMs ?? heartbeatMs));
   }
 
+  /** It reads the clock, as the timer can be late on a busy node and no data may follow the expiry. */
+  get isLeaving(): boolean {
+    return (
+      this.#isLeaving || (this.#expiresAtMs !== Number.POSITIVE_INFINITY && Date.now() >= this.#expiresAtMs)
+    );
+  }
+
   expireAt(expiresAtMs: number): void {
-    if (expiresAtMs === Number.POSITIVE_INFINITY || this.#sentAway) return;
+    if (expiresAtMs === Number.POSITIVE_INFINITY || this.#isLeaving) return;
     this.#expiresAtMs = expiresAtMs;
     const leftMs = expiresAtMs - Date.now();
     if (leftMs <= 0) this.sendAway(expiredError());
-    else this.#deadline = setTimeout(() => this.expireAt(expiresAtMs), Math.min(leftMs, LONGEST_TIMER_MS));
+    else this.#setDeadline(leftMs, () => this.expireAt(expiresAtMs));
   }
 
   /** Whether a message may be written now. If it is only the buffer that is full, `resume` is called later. */
   isReady(resume: () => void): boolean {
     const { stream } = this.link;
-    // The timer can be late on a busy node, and no data may follow the expiry.
-    if (this.#expiresAtMs !== Number.POSITIVE_INFINITY && Date.now() >= this.#expiresAtMs) return false;
-    if (this.#sentAway || stream.writableEnded) return false;
+    if (this.isLeaving || stream.writableEnded) return false;
     if (!stream.writableNeedDrain) return true;
     if (!this.#waiting) {
       const waiting = new Set<() => void>();
@@ -69,17 +78,38 @@ export class Connection {
     return false;
   }
 
+  /** Puts off any goodbye, for a while, until the function that it gives is called. */
+  stayForAnswer(): () => void {
+    this.#unanswered++;
+    return () => {
+      if (--this.#unanswered === 0) this.#sayGoodbye?.();
+    };
+  }
+
   sendAway(reason: ClientError): void {
-    if (this.#sentAway) return;
+    if (this.#isLeaving) return;
     this.dispose();
-    this.#deadline = setTimeout(() => this.link.stream.destroy(), GOODBYE_MS);
-    if (!this.link.stream.writableEnded) this.link.sendAway(reason);
+    const { link } = this;
+    const sayGoodbye = (): void => {
+      this.#sayGoodbye = undefined;
+      this.#setDeadline(GOODBYE_MS, () => link.stream.destroy());
+      if (!link.stream.writableEnded) link.sendAway(reason);
+    };
+    this.#sayGoodbye = sayGoodbye;
+    if (this.#unanswered === 0) sayGoodbye();
+    else this.#setDeadline(this.settings.queryTimeoutMs, sayGoodbye);
   }
 
   dispose(): void {
-    this.#sentAway = true;
+    this.#isLeaving = true;
+    this.#sayGoodbye = undefined;
     clearInterval(this.#heartbeat);
     clearTimeout(this.#deadline);
+  }
+
+  #setDeadline(delayMs: number, act: () => void): void {
+    clearTimeout(this.#deadline);
+    this.#deadline = setTimeout(act, Math.min(delayMs, LONGEST_TIMER_MS));
   }
 }
 
@@ -114,7 +144,7 @@ export class Connections {
   }
 
   add(link: Link): Connection {
-    const connection = new Connection(link, this.services.settings.heartbeatMs);
+    const connection = new Connection(link, this.services.settings);
     this.#open.add(connection);
     link.stream.on('close', () => {
       connection.dispose();

@@ -45,7 +45,7 @@ const MULTIPART: HttpFormat = {
 /** Writes one subscription to a stream of its own, until either ends. */
 export function writeStream(
   { connections, pump, mask }: Endpoint,
-  { caller }: Context,
+  { caller, operation }: Context,
   results: ResultStream,
   stream: Writable,
   format: Format,
@@ -67,7 +67,10 @@ export function writeStream(
         stream.end(format.end(failure === undefined ? undefined : [formatError(mask(failure))]));
     },
   });
-  stream.on('close', stop);
+  stream.on('close', () => {
+    stop();
+    operation.abandon();
+  });
   connection.expireAt(caller.expiresAtMs);
 }
 
@@ -77,7 +80,7 @@ export function useHttpStreams(endpoint: Endpoint): Plugin<object, HttpContext> 
   return {
     onResultProcess({ request, result, resultProcessor, setResultProcessor, serverContext }): void {
       const { operation } = serverContext;
-      if (!operation.source || !isAsyncIterable<ExecutionResult>(result)) return;
+      if (!operation.isSubscription || !isAsyncIterable<ExecutionResult>(result)) return;
       const format = /subscriptionspec/i.test(request.headers.get('accept') ?? '') ? MULTIPART : SSE;
       // Yoga has found no processor if the client accepts no events either, and will say so.
       if (format === SSE && !resultProcessor) return;
@@ -90,7 +93,7 @@ export function useHttpStreams(endpoint: Endpoint): Plugin<object, HttpContext> 
       setResultProcessor((_, fetchApi) => new fetchApi.Response(null, { headers }), format.contentType);
     },
 
-    /** Runs after CORS and the user's plugins have added their headers, and keeps Yoga from answering. */
+    /** Runs after CORS and the user's plugins have added their headers, and holds Yoga back until there is nothing left to answer. */
     onResponse({ request, response, serverContext }): Promise<void> | undefined {
       const { results, format } = pending.get(request) ?? {};
       const { res } = serverContext;
@@ -100,7 +103,7 @@ export function useHttpStreams(endpoint: Endpoint): Plugin<object, HttpContext> 
       });
       res.write(format.start);
       writeStream(endpoint, serverContext, results, res, format);
-      return new Promise(() => {});
+      return new Promise((resolve) => res.once('close', resolve));
     },
   };
 }

@@ -8,7 +8,7 @@ import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { isLoopback } from './origins.ts';
 import { respondJson } from './respond.ts';
-import { GRAPHQL_PATH, type Router, refuseUpgrade } from './router.ts';
+import { GRAPHQL_PATH, type Router } from './router.ts';
 
 /** Longer than a load balancer's usual minute, so that it is never the one surprised by a closed socket. */
 const KEEP_ALIVE_MS = 65_000;
@@ -43,6 +43,29 @@ function intercept<Args extends unknown[]>(
   };
 }
 
+/**
+ * Once anything listens for upgrades, Node no longer serves the ordinary requests that merely offer one, as
+ * Java's client and `curl --http2` do. This hands such a request back without the offer.
+ */
+function declineUpgrade(server: Server, request: IncomingMessage, stream: Duplex, head: Buffer): void {
+  const {
+    method,
+    url,
+    httpVersion,
+    headersDistinct: { upgrade: _, ...headers },
+  } = request;
+  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
+    values.map((value) => `${name}: ${value}\r\n`),
+  );
+  stream.unshift(
+    Buffer.concat([
+      Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1'),
+      head,
+    ]),
+  );
+  server.emit('encrypted' in stream ? 'secureConnection' : 'connection', stream);
+}
+
 /** Serves the gateway's routes on a server, whose own handlers keep every other path. */
 export function attach(server: Server, router: Router): Listener {
   const undo = [
@@ -51,8 +74,8 @@ export function attach(server: Server, router: Router): Listener {
         errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }],
       }),
     ),
-    intercept(server, 'upgrade', router.upgrade, (_: IncomingMessage, stream: Duplex, _head: Buffer) =>
-      refuseUpgrade(stream, '404 Not Found'),
+    intercept(server, 'upgrade', router.upgrade, (request: IncomingMessage, stream: Duplex, head: Buffer) =>
+      declineUpgrade(server, request, stream, head),
     ),
   ];
   return {

@@ -1,7 +1,8 @@
 import type { IncomingMessage } from 'node:http';
 import { BlockList, isIPv6 } from 'node:net';
 import proxyAddress from 'proxy-addr';
-import { messageOf, OperatorError } from '../errors.ts';
+import { hasTokenKey } from '../access/tokens.ts';
+import { ClientError, messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 
 const LOOPBACK = new BlockList();
@@ -9,14 +10,16 @@ LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
 export function isLoopback(host: string): boolean {
-  return host.toLowerCase() === 'localhost' || LOOPBACK.check(host, isIPv6(host) ? 'ipv6' : 'ipv4');
+  return (
+    /^(127\.0\.0\.1|(.+\.)?localhost)$/i.test(host) || LOOPBACK.check(host, isIPv6(host) ? 'ipv6' : 'ipv4')
+  );
 }
 
 /** Where a request comes from. */
 export interface Origins {
   addressOf(request: IncomingMessage): string;
-  /** Whether the page that sent it, if a page did, may use the gateway. */
-  isAllowed(request: IncomingMessage): boolean;
+  /** Why it may not use the gateway. It is refused outright, as a page needs no CORS to post a form. */
+  refusalOf(request: IncomingMessage): ClientError | undefined;
 }
 
 function compileTrust(trustedProxies: string[]): (address: string, hop: number) => boolean {
@@ -35,16 +38,42 @@ function parseOrigin(origin: string): string {
   );
 }
 
-export function createOrigins({ trustedProxies, corsOrigin }: Settings): Origins {
-  const isTrusted = compileTrust(trustedProxies);
-  const allowed = new Set(corsOrigin.map(parseOrigin));
+/** A page can point a name of its own at this machine, and is then of the "same origin". So the name counts too. */
+function isLocal({
+  headers: { host = 'localhost' },
+  socket: { localAddress = '127.0.0.1' },
+}: IncomingMessage): boolean {
+  return isLoopback(localAddress) && isLoopback(host.replace(/:\d+$|[[\]]/g, ''));
+}
+
+export function createOrigins(settings: Settings): Origins {
+  const isTrusted = compileTrust(settings.trustedProxies);
+  const allowed = new Set(settings.corsOrigin.map(parseOrigin));
+  const isLocalOnly = !settings.allowAnonymous && !hasTokenKey(settings);
+
+  function isAllowed({ headers, socket }: IncomingMessage): boolean {
+    const { origin } = headers;
+    if (origin === undefined || allowed.has('*') || allowed.has(origin)) return true;
+    const forwarded = isTrusted(socket.remoteAddress ?? '', 0) && headers['x-forwarded-host'];
+    return origin.replace(/^https?:\/\//, '') === String(forwarded || headers.host).toLowerCase();
+  }
+
   return {
     addressOf: (request) => proxyAddress(request, isTrusted) ?? 'unknown',
-    isAllowed({ headers, socket }): boolean {
-      const { origin } = headers;
-      if (origin === undefined || allowed.has('*') || allowed.has(origin)) return true;
-      const forwarded = isTrusted(socket.remoteAddress ?? '', 0) && headers['x-forwarded-host'];
-      return origin.replace(/^https?:\/\//, '') === String(forwarded || headers.host).toLowerCase();
+    refusalOf(request): ClientError | undefined {
+      if (!isAllowed(request)) {
+        return new ClientError(
+          'FORBIDDEN',
+          'Pages from this origin may not connect. See LIVEHOUSE_CORS_ORIGIN.',
+        );
+      }
+      if (isLocalOnly && !isLocal(request)) {
+        return new ClientError(
+          'FORBIDDEN',
+          'Only localhost is served without a token key or --allow-anonymous.',
+        );
+      }
+      return undefined;
     },
   };
 }

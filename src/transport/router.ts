@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { extname } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { Plugin } from 'graphql-yoga';
-import { createAuthenticator, hasTokenKey } from '../access/tokens.ts';
+import { createAuthenticator } from '../access/tokens.ts';
 import { Operation } from '../delivery/context.ts';
 import type { Pump } from '../delivery/pump.ts';
 import { ClientError } from '../errors.ts';
@@ -12,7 +12,7 @@ import { type Controls, createAdminRoutes } from './admin.ts';
 import { Connections } from './connections.ts';
 import type { Endpoint } from './endpoint.ts';
 import { createMask } from './mask.ts';
-import { createOrigins, isLoopback } from './origins.ts';
+import { createOrigins } from './origins.ts';
 import { PLAYGROUND_PAGES } from './playground.ts';
 import { respond, respondError, respondJson } from './respond.ts';
 import { createWebSocketTransport } from './websocket.ts';
@@ -52,6 +52,12 @@ function pathOf({ url = '' }: IncomingMessage): string {
 
 function startingError(): ClientError {
   return new ClientError('UNAVAILABLE', 'The gateway is starting.', { retryAfterMs: 1000 });
+}
+
+function refuseUpgrade(stream: Duplex): void {
+  stream
+    .on('error', () => {})
+    .end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n', () => stream.destroy());
 }
 
 function pageRoute(file: string): Route {
@@ -96,36 +102,14 @@ export function createRouter(
     ],
   ]);
 
-  /** Refused outright, since a page needs no CORS to send a form or open a WebSocket. */
-  function forbidden(request: IncomingMessage): ClientError | undefined {
-    if (!origins.isAllowed(request)) {
-      return new ClientError(
-        'FORBIDDEN',
-        'Pages from this origin may not connect. See LIVEHOUSE_CORS_ORIGIN.',
-      );
-    }
-    // A server that is not ours may listen anywhere.
-    if (!settings.allowAnonymous && !hasTokenKey(settings) && !isLocal(request)) {
-      return new ClientError(
-        'FORBIDDEN',
-        'Other machines are served only with a token key or allowAnonymous.',
-      );
-    }
-    return undefined;
-  }
-
-  function isLocal({ socket: { localAddress = '127.0.0.1' } }: IncomingMessage): boolean {
-    return localAddress === '127.0.0.1' || isLoopback(localAddress);
-  }
-
   function graphql(request: IncomingMessage, response: ServerResponse): void {
-    const refusal = forbidden(request) ?? (served() ? undefined : startingError());
+    const refusal = origins.refusalOf(request) ?? (served() ? undefined : startingError());
     if (refusal) {
       respondError(response, refusal.code === 'FORBIDDEN' ? 403 : 503, refusal);
       return;
     }
     const operation = new Operation();
-    response.on('close', () => operation.abandon());
+    response.on('close', () => operation.outlivesRequest || operation.abandon());
     void yoga(request, response, { operation });
   }
 
@@ -145,14 +129,11 @@ export function createRouter(
       return true;
     },
     upgrade(request, stream, head): boolean {
-      if (pathOf(request) !== GRAPHQL_PATH) return false;
-      if (forbidden(request)) refuseUpgrade(stream, '403 Forbidden');
+      if (pathOf(request) !== GRAPHQL_PATH || !/^websocket$/i.test(request.headers.upgrade ?? ''))
+        return false;
+      if (origins.refusalOf(request)) refuseUpgrade(stream);
       else upgradeToWebSocket(request, stream, head, served() ? undefined : startingError());
       return true;
     },
   };
-}
-
-export function refuseUpgrade(stream: Duplex, status: string): void {
-  stream.on('error', () => {}).end(`HTTP/1.1 ${status}\r\nConnection: close\r\n\r\n`, () => stream.destroy());
 }

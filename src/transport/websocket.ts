@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { type ExecutionArgs, type ExecutionResult, type GraphQLError, getOperationAST } from 'graphql';
+import type { ExecutionArgs, GraphQLError } from 'graphql';
 import {
   CloseCode,
   handleProtocols,
@@ -8,87 +8,30 @@ import {
   type Context as Session,
   type SubscribePayload,
 } from 'graphql-ws';
-import { isAsyncIterable } from 'graphql-yoga';
 import { type WebSocket, WebSocketServer } from 'ws';
 import type { Caller } from '../access/caller.ts';
 import { tokenIn } from '../access/tokens.ts';
-import { Operation } from '../delivery/context.ts';
 import { formatError } from '../delivery/message.ts';
-import type { ResultStream } from '../delivery/pump.ts';
 import { ClientError, toClientError } from '../errors.ts';
-import type { Connection } from './connections.ts';
 import type { Endpoint } from './endpoint.ts';
-import { envelopeOf, writeFrame } from './frames.ts';
+import { type Line, OperationFailure, SocketOperation } from './socket-operation.ts';
 import type { Yoga } from './yoga.ts';
 
 const GOING_AWAY = 1001;
 const TRY_AGAIN_LATER = 1013;
 
-interface Peer {
-  readonly socket: WebSocket;
+interface Peer extends Line {
   readonly request: IncomingMessage;
-  readonly connection: Connection;
   caller?: Caller;
 }
 
 type PeerSession = Session<Record<string, unknown> | undefined, Peer>;
-type Enveloped = ReturnType<Yoga['getEnveloped']>;
-
-/** Carries the errors that end an operation through graphql-ws, which would keep only a message. */
-class OperationFailure extends Error {
-  constructor(readonly errors: readonly GraphQLError[]) {
-    super();
-  }
-}
-
-/**
- * What graphql-ws iterates for an operation. It never yields, as we write the messages ourselves: it only
- * tells graphql-ws when the operation has ended, and us when the client has ended it.
- */
-class Lifetime implements AsyncIterableIterator<never> {
-  readonly operation = new Operation();
-  stop: (() => void) | undefined;
-  #settle: ((failure?: OperationFailure) => void) | undefined;
-  readonly #ended = new Promise<OperationFailure | undefined>((resolve) => {
-    this.#settle = resolve;
-  });
-
-  get isOver(): boolean {
-    return this.#settle === undefined;
-  }
-
-  end(errors?: readonly GraphQLError[]): void {
-    this.#settle?.(errors && new OperationFailure(errors));
-    this.#settle = undefined;
-    this.stop?.();
-    this.operation.abandon();
-  }
-
-  async next(): Promise<IteratorResult<never>> {
-    const failure = await this.#ended;
-    if (failure) throw failure;
-    return { done: true, value: undefined };
-  }
-
-  async return(): Promise<IteratorResult<never>> {
-    this.end();
-    return { done: true, value: undefined };
-  }
-
-  [Symbol.asyncIterator](): this {
-    return this;
-  }
-}
-
-async function* only(result: ExecutionResult): AsyncIterable<ExecutionResult> {
-  yield result;
-}
 
 export type Upgrade = (request: IncomingMessage, stream: Duplex, head: Buffer, refusal?: ClientError) => void;
 
 /** Serves the `graphql-transport-ws` protocol. A refusal comes as a close code, because clients retry those. */
 export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrade {
-  const { settings, log, connections, pump, mask } = endpoint;
+  const { settings, log, connections, mask } = endpoint;
 
   async function onConnect({ connectionParams: params = {}, extra: peer }: PeerSession): Promise<boolean> {
     const { request, socket, connection } = peer;
@@ -105,47 +48,6 @@ export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrad
     }
   }
 
-  async function run(
-    { connection, socket }: Peer,
-    id: string,
-    enveloped: Enveloped,
-    args: ExecutionArgs,
-    lifetime: Lifetime,
-  ): Promise<void> {
-    const isSubscription = getOperationAST(args.document, args.operationName)?.operation === 'subscription';
-    const contextValue = await enveloped.contextFactory();
-    const result = await (isSubscription ? enveloped.subscribe : enveloped.execute)({
-      ...args,
-      rootValue: undefined,
-      contextValue,
-    });
-    if (lifetime.isOver) return;
-    const streams = isAsyncIterable<ExecutionResult>(result);
-    if (!streams && result.errors && !('data' in result)) return lifetime.end(result.errors);
-    lifetime.stop = deliver(
-      connection,
-      socket,
-      id,
-      lifetime.operation.shared ?? (streams ? result : only(result)),
-      lifetime,
-    );
-  }
-
-  function deliver(
-    connection: Connection,
-    socket: WebSocket,
-    id: string,
-    stream: ResultStream,
-    lifetime: Lifetime,
-  ): () => void {
-    const envelope = envelopeOf(id);
-    return pump(stream, {
-      isReady: (resume) => socket.readyState === socket.OPEN && connection.isReady(resume),
-      write: (message) => writeFrame(connection.link.stream, envelope, message),
-      end: (failure) => lifetime.end(failure === undefined ? undefined : [mask(failure)]),
-    });
-  }
-
   /** Nothing may be thrown from here: graphql-ws would close the socket, and with it every other operation. */
   function onSubscribe(
     session: PeerSession,
@@ -158,14 +60,14 @@ export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrad
       return [new ClientError('RATE_LIMITED', message, { retryAfterMs: 1000 })];
     }
     try {
-      const lifetime = new Lifetime();
+      const running = new SocketOperation(endpoint, peer, id);
       const { caller, request: req } = peer;
       const enveloped = yoga.getEnveloped({
         req,
         connectionParams,
         params,
         caller,
-        operation: lifetime.operation,
+        operation: running.operation,
       });
       const { schema } = enveloped;
       const document = enveloped.parse(params.query);
@@ -177,9 +79,9 @@ export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrad
         operationName: params.operationName,
         variableValues: params.variables,
       };
-      const start = (): Lifetime => {
-        run(peer, id, enveloped, args, lifetime).catch((error) => lifetime.end([mask(error)]));
-        return lifetime;
+      const start = (): SocketOperation => {
+        void running.run(enveloped, args);
+        return running;
       };
       return { ...args, rootValue: start };
     } catch (error) {
@@ -187,8 +89,8 @@ export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrad
     }
   }
 
-  const start = (args: ExecutionArgs): Lifetime => {
-    const begin = args.rootValue as () => Lifetime;
+  const start = (args: ExecutionArgs): SocketOperation => {
+    const begin = args.rootValue as () => SocketOperation;
     // graphql-ws keeps the arguments for as long as the operation runs.
     args.rootValue = undefined;
     return begin();
@@ -231,6 +133,8 @@ export function createWebSocketTransport(endpoint: Endpoint, yoga: Yoga): Upgrad
         close: (code, reason) => socket.close(code, reason?.slice(0, 30)),
         onMessage: (handle) =>
           socket.on('message', (data) => {
+            // The client will send it again on its next socket.
+            if (connection.isLeaving) return;
             holdBack();
             handle(String(data)).catch(() => socket.close(CloseCode.BadRequest, 'Invalid message received'));
           }),

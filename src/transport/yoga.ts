@@ -5,6 +5,7 @@ import type { Authorize } from '../access/rules.ts';
 import { tokenIn } from '../access/tokens.ts';
 import type { Context } from '../delivery/context.ts';
 import { useSharedExecution } from '../delivery/executor.ts';
+import { useFastVariables } from '../inserts/fast-variables.ts';
 import { useBodyLimit } from './body-limit.ts';
 import { useCallbacks } from './callbacks.ts';
 import { parseWithinLimits } from './document-limits.ts';
@@ -113,6 +114,7 @@ export function createGraphqlServer(
     parserAndValidationCache: { documentCache: documentCache(), errorCache: documentCache() },
     plugins: [
       useAccess(endpoint, served),
+      useFastVariables(),
       useSharedExecution({ sharing, mask }),
       ...plugins,
       useBodyLimit(settings.maxRequestBytes),
