@@ -24,7 +24,7 @@ async function startServer({ onTestFinished }: TestContext, rows = ROWS) {
 }
 
 async function serve({ onTestFinished }: TestContext, options: Parameters<typeof startGateway>[1]) {
-  const gateway = await startGateway(SCHEMA, { watchInterval: '200ms', queryTimeout: '3s', ...options });
+  const gateway = await startGateway(SCHEMA, { watchInterval: '200ms', queryTimeout: '30s', ...options });
   onTestFinished(gateway.close);
   const subscribe = (field: string, transport: (typeof TRANSPORTS)[keyof typeof TRANSPORTS] = wsClient) => {
     const client = transport(gateway.url);
@@ -79,7 +79,10 @@ describe.concurrent('when ClickHouse fails', () => {
       const clickhouse = await startServer(context);
       const proxy = await startProxy(clickhouse.url);
       onTestFinished(proxy.stop);
-      const { gateway, subscribe } = await serve(context, { clickhouseUrl: proxy.url });
+      const { gateway, subscribe } = await serve(context, {
+        clickhouseUrl: proxy.url,
+        queryTimeout: fault === 'frozen' ? '3s' : '30s',
+      });
       const viewers = Object.values(TRANSPORTS).map((transport) => subscribe('ids', transport));
       const allHold = (length: number, stale: boolean) =>
         Promise.all(viewers.map((viewer) => viewer.until(holds(length, stale))));

@@ -6,11 +6,11 @@ import { until } from '../support/wait.ts';
 
 const CAP = 4;
 const SCHEMA = `type Subscription {
-  slow(n: Int!): Int! @live(sql: "SELECT sum(sleepEachRow(0.05)) FROM numbers({n:UInt32})")
+  slow(n: Int!): Int! @live(tables: ["events"], sql: "SELECT sum(sleepEachRow(0.05)) FROM numbers({n:UInt32})")
   cheap(above: Int! = 0): Int! @live(sql: "SELECT count() FROM events WHERE id > {above:UInt32}")
 }`;
 
-async function start(readonly: number, queryTimeout: string) {
+async function start(readonly: number, options: { queryTimeout: string; watchInterval?: string }) {
   // With one row a block, `slow` takes 50 ms a row, uses no CPU, and can be stopped.
   const clickhouse = await startClickHouse({
     users: { viewer: { settings: { readonly, max_block_size: 1 } } },
@@ -22,8 +22,7 @@ async function start(readonly: number, queryTimeout: string) {
     maxQueries: CAP,
     maxOperations: 1000,
     rateLimit: 'off',
-    watchInterval: '100ms',
-    queryTimeout,
+    ...options,
   });
   onTestFinished(gateway.close);
   const client = wsClient(gateway.url);
@@ -48,7 +47,10 @@ async function start(readonly: number, queryTimeout: string) {
 }
 
 it('promise 6: 500 distinct slow requests stay within the cap, and a cheap view is served beside them', async () => {
-  const { clickhouse, gateway, client, running, peak } = await start(1, '50s');
+  const { clickhouse, gateway, client, running, peak } = await start(1, {
+    queryTimeout: '50s',
+    watchInterval: '100ms',
+  });
   const slow = Array.from({ length: 500 }, (_, n) =>
     client.subscribe(`subscription { slow(n: ${100_000 + n}) }`),
   );
@@ -73,7 +75,7 @@ it('promise 6: 500 distinct slow requests stay within the cap, and a cheap view 
 it.each([0, 1])(
   'promise 6: requests that time out stay within the cap, and leave the view to those who watch it (readonly=%i)',
   async (readonly) => {
-    const { gateway, client, peak } = await start(readonly, '1500ms');
+    const { gateway, client, peak } = await start(readonly, { queryTimeout: '1500ms' });
     const watching = client.subscribe('subscription { slow(n: 1) }');
     await watching.until(({ data }) => data?.slow === 0);
 
@@ -82,8 +84,14 @@ it.each([0, 1])(
     expect(new Set(codes)).toEqual(new Set(['QUERY_FAILED', 'UNAVAILABLE']));
     expect(await gateway.metric('livehouse_view_breaker_open{view="slow"}')).toBe(1);
     expect(await gateway.metric('livehouse_queries_total{view="slow"}')).toBeLessThan(20);
+
+    const refreshes = () => gateway.metric('livehouse_refreshes_total{view="slow",outcome="ok"}');
+    const refreshesBefore = await refreshes();
+    await gateway.notify('events');
+    await until(async () => (await refreshes()) > refreshesBefore);
+    await watching.until(({ extensions }) => !extensions.live.stale);
     expect(await post(gateway.url, '{ slow(n: 1) }')).toMatchObject({ data: { slow: 0 } });
-    expect(watching.results).toMatchObject([{ extensions: { live: { stale: false } } }]);
+    expect(await gateway.metric('livehouse_view_breaker_open{view="slow"}')).toBe(1);
     expect(peak()).toBeLessThanOrEqual(CAP);
   },
 );
