@@ -41,7 +41,11 @@ export function dev(input: SettingsInput): Promise<void> {
         edits.add(sqlFilesOf(loadCatalog(schema)));
         isRead = true;
         if (gateway) return await gateway.reload().then(() => console.log('Reloaded.'));
-        gateway = await startLocalGateway(defer, input, running);
+        gateway = await startLocalGateway(
+          defer,
+          { ...input, pages: { '/': join(schema, 'index.html') } },
+          running,
+        );
       } catch (error) {
         // No edit mends a port in use or a wrong password.
         if (isRead && !gateway && !(error instanceof SchemaError)) throw error;

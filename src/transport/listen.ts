@@ -7,8 +7,7 @@ import { hasTokenKey } from '../access/tokens.ts';
 import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { isLoopback } from './origins.ts';
-import { respondJson } from './respond.ts';
-import { GRAPHQL_PATH, type Router } from './router.ts';
+import { GRAPHQL_PATH, type Router, respondNotFound } from './router.ts';
 
 /** Longer than a load balancer's usual minute, so that it is never the one surprised by a closed socket. */
 const KEEP_ALIVE_MS = 65_000;
@@ -70,9 +69,7 @@ function declineUpgrade(server: Server, request: IncomingMessage, stream: Duplex
 export function attach(server: Server, router: Router): Listener {
   const undo = [
     intercept(server, 'request', router.request, (_: IncomingMessage, response: ServerResponse) =>
-      respondJson(response, 404, {
-        errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }],
-      }),
+      respondNotFound(response),
     ),
     intercept(server, 'upgrade', router.upgrade, (request: IncomingMessage, stream: Duplex, head: Buffer) =>
       declineUpgrade(server, request, stream, head),

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { extname } from 'node:path';
@@ -60,9 +61,16 @@ function refuseUpgrade(stream: Duplex): void {
     .end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n', () => stream.destroy());
 }
 
+/** Read for each request, so that a page may be written or edited while the gateway runs. */
 function pageRoute(file: string): Route {
-  return async (_, response) =>
+  return async (_, response) => {
+    if (!existsSync(file)) return respondNotFound(response);
     respond(response, 200, CONTENT_TYPES[extname(file)] ?? 'application/octet-stream', await readFile(file));
+  };
+}
+
+export function respondNotFound(response: ServerResponse): void {
+  respondJson(response, 404, { errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }] });
 }
 
 export function createRouter(
