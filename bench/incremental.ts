@@ -84,6 +84,8 @@ export async function incremental({ clickhouse, options: { scale } }: Stage): Pr
     (ts DateTime, region String, amount Decimal(18, 2), buyer UInt32) ENGINE = MergeTree ORDER BY ts`);
   await load(small);
   const smallMs = await refreshMs(SUMS, true, 100);
+  const plainMs = await refreshMs(INELIGIBLE, false, 15);
+  const ineligibleMs = await refreshMs(INELIGIBLE, true, 15);
   await load(large - small);
 
   const fullMs = await refreshMs(SUMS, false, 3);
@@ -94,8 +96,6 @@ export async function incremental({ clickhouse, options: { scale } }: Stage): Pr
 
   const uniqFullMs = await refreshMs(UNIQ, false, 3);
   const uniqMs = await refreshMs(UNIQ, true, 30);
-  const plainMs = await refreshMs(INELIGIBLE, false, 3);
-  const ineligibleMs = await refreshMs(INELIGIBLE, true, 3);
   await clickhouse.sql('DROP TABLE sales');
 
   return [

@@ -115,7 +115,9 @@ test('promise 7: states that do not fit in the limit are not kept', async () => 
 test('a mismatch reaches no subscriber, and switches the view off with a log line and a metric', async () => {
   const proxy = await startProxy(clickhouse.url);
   cleanUps.push(proxy.stop);
-  proxy.beforeRequest(({ sql }) => (/^SELECT.*countState/.test(sql) ? { status: 200, body: '' } : undefined));
+  proxy.beforeRequest(({ body }) =>
+    /^SELECT.*countState/m.test(body) ? { status: 200, body: '' } : undefined,
+  );
   const gateway = await start({ clickhouseUrl: proxy.url });
   const count = gateway.subscribe('count');
   await trade(gateway, [count], 4);

@@ -138,8 +138,9 @@ export class IncrementalQuery {
     const tags = tagged.flatMap(({ parts, tag }) => parts.map(() => tag));
     const tag = sets.length === 1 ? `${tags[0]}` : `transform(_part, [${names}], [${tags}], 0)`;
     const conditions = [onlyParts(listing, sets.flat())];
-    if (split.window?.lower.length)
+    if (split.window?.lower.length) {
       conditions.push(`${split.window.time} >= toDateTime(${this.#fromSeconds})`);
+    }
     const data = await native({ sql: partialSql(split, tag, conditions) });
     for (const { parts, tag } of tagged) {
       this.#store.add({ tag, data, partIds: parts.map(({ id }) => id), isFold: false });

@@ -57,7 +57,7 @@ export function createIncremental({ settings, log, registry }: Services): Increm
         if (refreshed?.fullMs) pace.checked(refreshed.fullMs, Date.now());
         else if (refreshed) pace.refreshed(tookMs);
         else pace.wasted(tookMs);
-        if (!pace.pays) giveUp(pace, 'that is faster');
+        if (!pace.pays) giveUp(pace, 'its states are no faster');
         return refreshed?.answer;
       } catch (error) {
         const reason = error instanceof Mismatch ? switchOff(error) : reasonOf(error);
@@ -98,8 +98,8 @@ export function createIncremental({ settings, log, registry }: Services): Increm
 
       const startedAtMs = performance.now();
       const rows = await plan.read(database, full);
-      if (isOn && !isTried && pace.ranInFull(performance.now() - startedAtMs, rows.length))
-        paces.set(key, pace);
+      const isSlow = isOn && !isTried && pace.ranInFull(performance.now() - startedAtMs, rows.length);
+      if (isSlow) paces.set(key, pace);
       return rows;
     };
   }

@@ -8,7 +8,7 @@ const ACCESS_DENIED = 497;
 /** Why a failure means running in full. Undefined if the full query would fare no better. */
 export function reasonOf(error: unknown): string | undefined {
   if (error instanceof Ineligible) return error.message;
-  if (!isFault(error, 'statement', 'view')) return undefined;
+  if (!isFault(error, 'statement', 'view') || error.code === 'UNAVAILABLE') return undefined;
   const needed = error.errorNumber === ACCESS_DENIED && /\bsystem\.\w+/.exec(error.detail);
   return needed ? `the user lacks GRANT SELECT ON ${needed[0]}` : `a stage of it failed: ${error.detail}`;
 }

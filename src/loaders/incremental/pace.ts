@@ -42,7 +42,8 @@ export class Pace {
   }
 
   checked(fullMs: number, nowMs: number): void {
-    this.#fullMs = fullMs;
+    // The check's own run can be slower than the plain query, which may use a projection or stop at its LIMIT.
+    this.#fullMs = Math.min(this.#fullMs, fullMs);
     this.#checkAtMs = nowMs + Math.max(LEAST_CHECK_INTERVAL_MS, CHECK_SHARE * fullMs);
   }
 

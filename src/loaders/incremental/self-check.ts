@@ -17,7 +17,7 @@ export function withoutLimits(clauses: readonly Clause[]): Clause[] {
   return clauses.filter(({ keyword }) => keyword !== 'LIMIT' && keyword !== 'OFFSET');
 }
 
-/** The query as its author wrote it, with one more condition. It shares nothing with the split stages. */
+/** The query as its author wrote it, with one more condition. It owes nothing to the canonical form. */
 export function referenceSql({ written }: Split, condition: string): string {
   const where = { keyword: 'WHERE', body: `(${bodyOf(written, 'WHERE') || 1}) AND ${condition}` };
   const others = withoutLimits(written).filter(({ keyword }) => keyword !== 'WHERE');
@@ -43,13 +43,11 @@ export function digestsOf(
 }
 
 export function expectSame(merged: readonly Digest[], full: readonly Digest[]): void {
-  const differing = full.filter(
-    (row, at) => !row.every((value, column) => isClose(value, merged[at]?.[column])),
-  );
-  if (merged.length !== full.length || differing.length > 0) {
-    throw new Mismatch(
-      `The states give ${merged.length} rows, and the full query ${full.length} that are not the same.`,
-    );
+  if (merged.length !== full.length) {
+    throw new Mismatch(`the states give ${merged.length} rows, and the full query ${full.length}`);
+  }
+  if (!full.every((row, at) => row.every((value, column) => isClose(value, merged[at]?.[column])))) {
+    throw new Mismatch('the states give other values than the full query');
   }
 }
 

@@ -15,7 +15,7 @@ export interface Cover {
 }
 
 /** A part this large a share of its table, or this old, is not likely to be merged soon. */
-const SETTLED_SHARE = 1 / 128;
+const SETTLED_SHARE = 1 / 1024;
 const SETTLED_AGE_SECONDS = 600;
 const MOST_SETTLED_READS = 16;
 /** Settled sets are folded once they outweigh the last fold by this much. */
