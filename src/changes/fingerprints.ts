@@ -43,9 +43,10 @@ export async function takeSnapshot(
     grants.parts &&
       `SELECT concat(database, '.', table), 0, cityHash64(path, bytes_on_disk)
         FROM system.parts WHERE ${among(tables, 'table')} AND active`,
+    // The time is in whole seconds, and another load may follow within one. So its passing is a change too.
     grants.dictionaries &&
-      `SELECT ${id}, 0, cityHash64(last_successful_update_time, loading_duration, element_count)
-        FROM system.dictionaries WHERE ${among(tables, 'name')} AND status = 'LOADED'`,
+      `SELECT ${id}, 0, cityHash64(last_successful_update_time, last_successful_update_time < now())
+        FROM system.dictionaries WHERE ${among(tables, 'name')}`,
   ];
   const rows = await database.rows<[string, string, string]>({
     sql: `SELECT id, hex(sum(definition)), hex(sum(contents))

@@ -88,7 +88,7 @@ describe('promise 1: the watcher is silent until, and then reports', () => {
     ],
     [
       'a reloaded dictionary',
-      [...mergeTree('$_source'), DICTIONARY, 'SELECT * FROM $'],
+      [...mergeTree('$_source'), DICTIONARY, 'SELECT * FROM $', 'SELECT sleep(1)'],
       ['SYSTEM RELOAD DICTIONARY $'],
     ],
     ...['Log', 'TinyLog', 'StripeLog', 'Memory', 'Join(ANY, LEFT, id)'].map(
@@ -126,6 +126,19 @@ test('promises 1 and 3: asks nothing while nothing is followed, yet misses no ch
   expect(node.polls()).toBe(1);
   node.follow();
   await until(() => node.heard.changes === 1);
+});
+
+test('promise 1: reports a dictionary that is loaded twice within one second', async () => {
+  await run(
+    ...mergeTree('$_source'),
+    DICTIONARY,
+    'SELECT sleep(1 - toUnixTimestamp64Milli(now64()) % 1000 / 1000)',
+  );
+  await run('SELECT * FROM $');
+  const node = await watch('SELECT * FROM $');
+  await run('SYSTEM RELOAD DICTIONARY $');
+  node.follow();
+  await until(() => node.heard.changes > 0, 10_000);
 });
 
 test('one request covers all tables, and a change elsewhere is not reported', async () => {

@@ -115,7 +115,7 @@ describe.each([
     expect((await node(2).query('constant')).data.value).toBe(1);
 
     await Promise.all(nodes.map(({ close }) => close()));
-    await start();
+    await start({ clickhouseUrl: (await rig.addProxy(rig.proxy.url)).url });
     const later = await watchAll('total');
     for (const { last } of later) expect(last.errors[0].extensions.code).toBe('UNAVAILABLE');
     await rig.sell(6);

@@ -24,7 +24,7 @@ const {
   .option('--subscribers <n>', 'connections', count, 2000)
   .option('--duration <time>', 'how long to write for', duration, 600_000)
   .option('--patience <time>', 'how long a result may be behind without saying so', duration, 10_000)
-  .option('--sabotage', 'break promises 1 and 5 on purpose, to see the checker fail', false)
+  .option('--sabotage', 'break promise 1 on purpose, to see the checker fail', false)
   .parse()
   .opts();
 

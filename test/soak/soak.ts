@@ -18,7 +18,7 @@ export interface SoakOptions {
   durationMs: number;
   /** How long a result may lack a write without saying that it is stale, and how long convergence may take. */
   patienceMs: number;
-  /** Switches the watcher and the clock off, so that an unannounced write breaks promises 1 and 5. */
+  /** Switches the watcher and the clock off, so that an unannounced write breaks promise 1. */
   sabotage: boolean;
   say(line: string): void;
 }

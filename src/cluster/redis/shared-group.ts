@@ -45,6 +45,7 @@ export class SharedGroup {
   #floorTick = 0;
   #throttledUntilMs = 0;
   #restingUntilMs = 0;
+  #lastBusyMs = 0;
 
   constructor(
     private readonly plan: ViewPlan,
@@ -118,7 +119,7 @@ export class SharedGroup {
     if (owed.size === 0 || this.#running) return;
 
     // The pacing of each node's own schedule, applied to all nodes together. Newcomers are not throttled.
-    const nowMs = Date.now();
+    const nowMs = performance.now();
     const startMs = Math.max(this.#restingUntilMs, urgent.size > 0 ? 0 : this.#throttledUntilMs);
     if (nowMs < startMs) this.#timer = setTimeout(() => this.#advance(), startMs - nowMs);
     else if (nowMs < this.#throttledUntilMs || urgent.size === owed.size) void this.#run(urgent, false);
@@ -132,7 +133,7 @@ export class SharedGroup {
     const startMs = Date.now();
     if (forAll) {
       for (const member of this.#sweep(notBeforeMs)) wanted.set(member.key, member);
-      this.#throttledUntilMs = startMs + this.plan.definition.throttleMs;
+      this.#throttledUntilMs = performance.now() + this.plan.definition.throttleMs;
     }
     const members = [...wanted.values()];
     const running = new AbortController();
@@ -151,7 +152,9 @@ export class SharedGroup {
     });
     if (running.signal.aborted) return;
     this.#running = undefined;
-    this.#restingUntilMs = Date.now() + loaded.busyMs;
+    // One stall, such as a frozen server, does not make a view slow.
+    this.#restingUntilMs = performance.now() + Math.min(loaded.busyMs, this.#lastBusyMs);
+    this.#lastBusyMs = loaded.busyMs;
     this.#keep(members, loaded, startTick);
     this.#advance();
   }
@@ -159,7 +162,7 @@ export class SharedGroup {
   /** Drops the members that no node comes for any more. Gives the rest of those that are out of date. */
   #sweep(notBeforeMs: number): Member[] {
     const changedTick = this.#changedTick();
-    const nowMs = Date.now();
+    const nowMs = performance.now();
     const outdated: Member[] = [];
     for (const [key, kept] of this.#kept) {
       if (kept.run.startTick > changedTick && kept.run.asOfMs >= notBeforeMs) continue;
