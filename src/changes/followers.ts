@@ -9,6 +9,8 @@ export interface Subject {
   sources: Sources;
   readonly followers: Set<Follower>;
   changedTick: number;
+  /** A notification has come since the last poll. */
+  isAnnounced: boolean;
   isHeld: boolean;
 }
 
@@ -117,6 +119,7 @@ export class Followers {
       sources,
       followers: new Set<Follower>(),
       changedTick: this.tick(),
+      isAnnounced: false,
       isHeld: false,
     };
     this.#subjects.set(key, subject);

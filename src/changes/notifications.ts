@@ -23,6 +23,7 @@ export function createNotifier({ log, registry }: Services, followers: Followers
     const readers = followers.readersOf(payload) ?? followers.readersOf(readTableName(payload) ?? '');
     if (readers) {
       matched.inc();
+      for (const subject of readers) subject.isAnnounced = true;
       followers.change(readers);
       return;
     }

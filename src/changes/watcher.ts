@@ -75,7 +75,11 @@ export class Watcher {
     this.#layout = layout;
     if (unseen.size === 0) {
       this.#comparedAtMs = Date.now();
-      for (const subject of this.followers.subjects.filter(isPolled)) changed.add(subject);
+      for (const subject of this.followers.subjects) {
+        // Announced rows may have been read and then dropped again, which leaves the fingerprints as they were.
+        if (subject.isAnnounced || isPolled(subject)) changed.add(subject);
+        subject.isAnnounced = false;
+      }
       // Whoever polled last polls next. If it does not, the node that waits least takes over.
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }

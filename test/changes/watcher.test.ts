@@ -141,6 +141,17 @@ test('promise 1: reports a dictionary that is loaded twice within one second', a
   await until(() => node.heard.changes > 0, 10_000);
 });
 
+test('promise 1: reports announced rows that were dropped again before a poll could see them', async () => {
+  await run('CREATE TABLE $ (id UInt64) ENGINE = Memory');
+  const node = await watch('SELECT * FROM $');
+  await run('INSERT INTO $ VALUES (1)');
+  await node.cluster.announce(named('$'));
+  await run('TRUNCATE $');
+  node.follow();
+  await node.settle();
+  expect(node.heard.changes).toBe(1);
+});
+
 test('one request covers all tables, and a change elsewhere is not reported', async () => {
   await run(...mergeTree('$'), ...mergeTree('$_b'), ...mergeTree('$_unread'));
   const node = await watch('SELECT * FROM $ UNION ALL SELECT * FROM $_b');
@@ -211,7 +222,9 @@ describe('promise 1: traces again, so that notifications and the watcher reach',
     const { changes } = node.heard;
     await node.cluster.announce(table);
     expect(node.heard.changes).toBe(changes + 1);
+    await node.settle();
+    const settled = node.heard.changes;
     await run(`INSERT INTO ${table} VALUES (2, 2)`);
-    await until(() => node.heard.changes > changes + 1);
+    await until(() => node.heard.changes > settled);
   });
 });

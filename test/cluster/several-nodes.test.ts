@@ -156,7 +156,10 @@ test('promise 1: when the owner is killed during a refresh, another node takes o
     REDIS_URL: redis.url,
     LIVEHOUSE_REDIS_PREFIX: rig.prefix,
   };
-  const owner = await startCommand(['serve', '--watch-interval', 'off'], { cwd: folder.path, env: settings });
+  const owner = await startCommand(['serve', '--watch-interval', 'off', '--max-queries', '1'], {
+    cwd: folder.path,
+    env: settings,
+  });
   await post(owner.url, '{ total }');
   const other = await rig.addNode({ maxQueries: 1 });
   const watcher = await other.watch('total');
