@@ -116,7 +116,7 @@ test('a mismatch reaches no subscriber, and switches the view off with a log lin
   const proxy = await startProxy(clickhouse.url);
   cleanUps.push(proxy.stop);
   proxy.beforeRequest(({ body }) =>
-    /^SELECT.*countState/m.test(body) ? { status: 200, body: '' } : undefined,
+    / SELECT.*countState/.test(body) ? { status: 200, body: '' } : undefined,
   );
   const gateway = await start({ clickhouseUrl: proxy.url });
   const count = gateway.subscribe('count');
