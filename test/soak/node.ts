@@ -2,9 +2,10 @@ import { createGateway } from '../../src/gateway.ts';
 
 // One node of the soak: a gateway that tells its parent what it holds on to, and does not outlive it.
 process.on('disconnect', () => process.exit());
-await createGateway(JSON.parse(process.argv[2] as string));
+const gateway = await createGateway(JSON.parse(process.argv[2] as string));
+process.send?.(gateway.url);
 
-function report() {
+process.on('message', () => {
   globalThis.gc?.();
   const resources = process.getActiveResourcesInfo();
   const count = (name: string) => resources.filter((resource) => resource === name).length;
@@ -13,6 +14,4 @@ function report() {
     sockets: count('TCPSocketWrap'),
     timers: count('Timeout'),
   });
-}
-process.on('message', report);
-report();
+});

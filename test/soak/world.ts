@@ -4,7 +4,6 @@ import { startClickHouse } from '../support/clickhouse.ts';
 import { ADMIN_TOKEN, JWT_SECRET, schemaFolder } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { startRedis } from '../support/redis.ts';
-import { freePort } from '../support/wait.ts';
 import { schemaOf, TABLE } from './schema.ts';
 
 export const MAX_QUERIES = 6;
@@ -38,9 +37,8 @@ async function startNode(clickhouseUrl: string, redisUrl: string, settings: obje
   // As plain TCP, so that the proxy keeps no record of requests.
   const toClickHouse = await startProxy(clickhouseUrl.replace('http:', 'tcp:'));
   const toRedis = await startProxy(redisUrl);
-  const port = await freePort();
   const options = JSON.stringify({
-    port,
+    port: 0,
     clickhouseUrl: toClickHouse.url.replace('tcp:', 'http:'),
     redisUrl: toRedis.url,
     jwtSecret: JWT_SECRET,
@@ -55,15 +53,13 @@ async function startNode(clickhouseUrl: string, redisUrl: string, settings: obje
   let exited: Promise<unknown>;
   const report = async () =>
     Promise.race([
-      once(child, 'message').then(
-        ([usage]) => usage as { heapBytes: number; sockets: number; timers: number },
-      ),
-      exited.then(() => Promise.reject(new Error(`The node on port ${port} has ended.`))),
+      once(child, 'message').then(([message]) => message),
+      exited.then(() => Promise.reject(new Error('A node has ended.'))),
     ]);
 
   const node = {
-    origin: `http://127.0.0.1:${port}`,
-    url: `http://127.0.0.1:${port}/graphql`,
+    /** Another after each start. */
+    url: '',
     toClickHouse,
     toRedis,
     /** Since when it has run without being killed or frozen. */
@@ -75,7 +71,7 @@ async function startNode(clickhouseUrl: string, redisUrl: string, settings: obje
       const kill = child.kill.bind(child, 'SIGKILL');
       process.once('exit', kill);
       exited = once(child, 'exit').then(() => process.off('exit', kill));
-      await report();
+      node.url = await report();
       node.runsSinceMs = Date.now();
     },
     async signal(name: 'SIGKILL' | 'SIGSTOP' | 'SIGCONT') {
@@ -91,7 +87,7 @@ async function startNode(clickhouseUrl: string, redisUrl: string, settings: obje
     async metric(series: string) {
       return sumOf(
         series,
-        await (await fetch(`${node.origin}/metrics`, { headers: { connection: 'close' } })).text(),
+        await (await fetch(new URL('/metrics', node.url), { headers: { connection: 'close' } })).text(),
       );
     },
     async stop() {
