@@ -7,6 +7,7 @@ import { findPhrase, linesBefore, parameterOf, type Token, tokenize } from '../s
 import { columnNamesOf } from './expressions.ts';
 import { type Refusal, refusalsFor } from './refusals.ts';
 import { Refused, Separation } from './separation.ts';
+import { readViewTrees } from './views.ts';
 
 /**
  * Reports SQL in which a value of the array `parameter` might get other rows in a batch than alone.
@@ -24,7 +25,14 @@ export async function checkBatching(
   // One for each way to fill the Identifier parameters, which may name any column.
   for (const { params } of sources.statements.filter((statement) => statement.sql === sql)) {
     const tree = await readQueryTree(database, { sql: labelUses(sql, uses), params });
-    const refusal = refusalOf(tree, uses, plan.keyColumns[0] as string, parameter);
+    const refusal = refusalOf(
+      tree,
+      await readViewTrees(database, tree),
+      tokens,
+      uses,
+      plan.keyColumns[0] as string,
+      parameter,
+    );
     if (!refusal) continue;
     const { message, mend, phrase, use = uses[0] } = refusal;
     const culprit = (phrase && tokens[findPhrase(tokens, phrase).at(-1) ?? -1]) || use;
@@ -35,13 +43,18 @@ export async function checkBatching(
 
 function refusalOf(
   tree: TreeNode,
+  views: ReadonlyMap<TreeNode, TreeNode>,
+  tokens: readonly Token[],
   uses: readonly Token[],
   column: string,
   parameter: string,
 ): (Refusal & { readonly use?: Token }) | undefined {
   const refusals = refusalsFor(column, parameter);
-  const separation = new Separation((node) => useOf(node) !== undefined, refusals);
+  const interpolates = findPhrase(tokens, 'INTERPOLATE').length > 0;
+  const separation = new Separation((node) => useOf(node) !== undefined, refusals, interpolates);
   try {
+    // ClickHouse moves the filter into a view, so what is refused before the filter is refused there too.
+    for (const view of views.values()) separation.ownersOf(view);
     const owners = separation.ownersOf(tree);
     const nodes = descendants(tree);
     // A use that the tree does not show has gone into a view's parameter, where it could do anything.

@@ -52,6 +52,11 @@ export function refusalsFor(column: string, parameter: string) {
       mend: `Write "ORDER BY ${column}, … WITH FILL".`,
       phrase: 'WITH FILL',
     },
+    interpolate: {
+      message: "INTERPOLATE with FILL FROM would start each value's rows with the last row of another.",
+      mend: `Drop FROM or INTERPOLATE, or carry values on with a window "OVER (PARTITION BY ${column} …)".`,
+      phrase: 'INTERPOLATE',
+    },
     limitBy: {
       message: `LIMIT BY or DISTINCT ON leaves out ${column}, so values would compete for rows.`,
       mend: `Add the column: "LIMIT … BY ${column}, …".`,
@@ -76,6 +81,11 @@ export function refusalsFor(column: string, parameter: string) {
       message: "This join could pair, keep or drop rows on account of another value's.",
       mend: `Use an INNER or LEFT JOIN with ${column} in its ON or USING, and put "${filter}" in the outer WHERE.`,
       phrase: 'JOIN',
+    },
+    anyJoin: {
+      message: "An inner ANY JOIN keeps one row for each key, which may be another value's.",
+      mend: 'Write ANY LEFT JOIN, SEMI LEFT JOIN or a plain JOIN.',
+      phrase: 'ANY',
     },
     union: {
       message: `Not every part of the UNION, INTERSECT or EXCEPT is filtered by {${parameter}} on the same column.`,

@@ -45,6 +45,7 @@ export class Separation {
   constructor(
     private readonly isBatch: (node: TreeNode) => boolean,
     private readonly refusals: ReturnType<typeof refusalsFor>,
+    private readonly interpolates: boolean,
   ) {}
 
   /** The positions of the columns that hold each row's owner. None if the query does not depend on the batch. */
@@ -55,9 +56,15 @@ export class Separation {
       refuseIf(common.length === 0 && parts.flat().length > 0, this.refusals.union);
       return common;
     }
+    // Also before the filter, which ClickHouse may move below them.
+    for (const { function_name: name = '' } of callsOf(query).map((call) => call.attributes)) {
+      refuseIf(READS_NEIGHBOURS.test(name), this.refusals.neighbours(name));
+    }
     let rows = this.#source(under(query, 'JOIN TREE')[0] as TreeNode);
     const early = under(query, 'PREWHERE');
-    const isFinal = descendants(query, isQuery).some(({ attributes }) => attributes.final === '1');
+    const isFinal = descendants(query, isQuery).some(
+      ({ label, attributes }) => attributes.final === '1' || /^SETTINGS .*\bfinal=/.test(label),
+    );
     refuseIf(isFinal && early.some((node) => descendants(node).some(this.isBatch)), this.refusals.prewhere);
     rows = this.#filtered(rows, [...early, ...under(query, 'WHERE')]);
     refuseIf(rows.hasStrays, this.refusals.join);
@@ -91,20 +98,15 @@ export class Separation {
       refuseIf(isDependent, this.refusals.join);
       return INDEPENDENT;
     }
+    // It gives one row for each key, whoever's it is, and ClickHouse moves a later filter before it.
+    refuseIf(isInner && strictness === 'ANY', this.refusals.anyJoin);
     const equal = isInner ? [...kept.equal, ...other.equal, ...on] : kept.equal;
     const partnersOf = ({ owners }: Rows): string[] =>
       on.flatMap((pair) =>
         pair.some((one) => owners.includes(one)) ? pair.filter((one) => !owners.includes(one)) : [],
       );
 
-    if (other.owners.length === 0) {
-      // An inner ANY join gives one row for each key, whoever's it is.
-      refuseIf(
-        isDependent && isInner && strictness === 'ANY' && partnersOf(kept).length === 0,
-        this.refusals.join,
-      );
-      return withEquals({ ...kept, equal });
-    }
+    if (other.owners.length === 0) return withEquals({ ...kept, equal });
     const partners = partnersOf(other);
     if (kept.owners.length > 0) {
       refuseIf(!partners.some((one) => kept.owners.includes(one)), this.refusals.join);
@@ -144,10 +146,8 @@ export class Separation {
 
   #checkCalls(query: TreeNode, isOwner: (node: TreeNode) => boolean): void {
     for (const call of callsOf(query)) {
-      const name = call.attributes.function_name ?? '';
       const [window] = under(call, 'WINDOW');
       refuseIf(window && !under(window, 'PARTITION BY').some(isOwner), this.refusals.window);
-      refuseIf(READS_NEIGHBOURS.test(name), this.refusals.neighbours(name));
     }
   }
 
@@ -156,6 +156,9 @@ export class Separation {
     const fill = sorts.findIndex(({ attributes }) => attributes.with_fill === '1');
     const prefix = sorts.slice(0, fill).flatMap((sort) => sort.children[0]?.children ?? []);
     refuseIf(fill >= 0 && !prefix.some(isOwner), this.refusals.fill);
+    const fillsFrom = sorts.some((sort) => under(sort, 'FILL FROM').length > 0);
+    // A bare INTERPOLATE takes every column, and the tree does not show it.
+    refuseIf(fillsFrom && this.interpolates, this.refusals.interpolate);
 
     const limitBy = under(query, 'LIMIT BY');
     refuseIf(limitBy.length > 0 && !limitBy.some(isOwner), this.refusals.limitBy);

@@ -1,5 +1,6 @@
 import { getNullableType, isListType } from 'graphql';
 import { isAggregating, sidesOf } from '../batching/expressions.ts';
+import { readViewTrees } from '../batching/views.ts';
 import type { Report } from '../catalog/problems.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { type Kind, parseType } from '../clickhouse/values/types.ts';
@@ -49,7 +50,8 @@ export async function checkFeed(database: Database, plan: FeedPlan, report: Repo
     );
   });
 
-  const queries = rowQueriesOf(await readQueryTree(database, { sql: plan.sql, params: plan.sampleParams }));
+  const tree = await readQueryTree(database, { sql: plan.sql, params: plan.sampleParams });
+  const queries = rowQueriesOf(tree, await readViewTrees(database, tree));
   if (queries.some(isAggregating)) {
     refuse(
       'A feed cannot aggregate: it delivers a row once, and an aggregate goes on changing.',
@@ -67,9 +69,10 @@ export async function checkFeed(database: Database, plan: FeedPlan, report: Repo
 }
 
 /** The queries that the feed's rows pass through. What is joined to them, or filters them, may do as it likes. */
-function rowQueriesOf(node: TreeNode): TreeNode[] {
-  if (node.label === 'UNION') return under(node, 'QUERIES').flatMap(rowQueriesOf);
-  if (node.label === 'QUERY') return [node, ...under(node, 'JOIN TREE').flatMap(rowQueriesOf)];
-  const side = sidesOf(node).at(node.attributes.kind === 'RIGHT' ? -1 : 0);
-  return side ? rowQueriesOf(side) : [];
+function rowQueriesOf(node: TreeNode, views: ReadonlyMap<TreeNode, TreeNode>): TreeNode[] {
+  const within = (inner: TreeNode): TreeNode[] => rowQueriesOf(inner, views);
+  if (node.label === 'UNION') return under(node, 'QUERIES').flatMap(within);
+  if (node.label === 'QUERY') return [node, ...under(node, 'JOIN TREE').flatMap(within)];
+  const inner = views.get(node) ?? sidesOf(node).at(node.attributes.kind === 'RIGHT' ? -1 : 0);
+  return inner ? within(inner) : [];
 }

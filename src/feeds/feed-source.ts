@@ -12,6 +12,8 @@ import { FeedQueries } from './feed-queries.ts';
 import { type Floor, type Key, Position } from './position.ts';
 
 const PAGE_ROWS = 10_000;
+/** A feed's tails list this many results' worth of rows together. Further rows wait until their grace is over. */
+const LISTED_RESULTS = 10;
 
 /** Rows in cursor order, with their lookups joined. */
 export interface Page {
@@ -29,6 +31,8 @@ export function pageRowsOf({ maxResultRows }: Settings): number {
 /** A feed with its arguments bound and its lookups chosen. */
 export class FeedSource {
   readonly queries: FeedQueries;
+  /** How many rows its tail listed after the last sweep. */
+  listed = 0;
 
   constructor(
     readonly services: Services,
@@ -37,6 +41,8 @@ export class FeedSource {
     private readonly lookups: Lookups,
     private readonly scope: Scope,
     private readonly joins: readonly Join[],
+    /** The feed's tails, this one included. */
+    private readonly tails: ReadonlyMap<string, { readonly source: FeedSource }>,
   ) {
     this.queries = new FeedQueries(plan, scope.params);
   }
@@ -48,6 +54,14 @@ export class FeedSource {
   /** Without a floor, the first sweep puts it one grace period back. */
   position(floor?: Floor): Position {
     return new Position(this.queries.align, floor);
+  }
+
+  /** How many rows a position may list: what the other tails leave, and never less than an equal share. */
+  listable(): number {
+    const budget = LISTED_RESULTS * this.services.settings.maxResultRows;
+    let left = budget + this.listed;
+    for (const { source } of this.tails.values()) left -= source.listed;
+    return Math.max(left, budget / Math.max(this.tails.size, 1));
   }
 
   standing({ floor }: Position, { fromBackup, startedAtMs }: Session): Standing {

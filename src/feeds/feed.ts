@@ -55,7 +55,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
 
     async function startTail(): Promise<void> {
       const release = await admit();
-      const source = new FeedSource(services, parts.open, plan, lookups, scope, joins);
+      const source = new FeedSource(services, parts.open, plan, lookups, scope, joins, tails);
       const onEnd = (): void => {
         tails.delete(key);
         release();

@@ -6,9 +6,6 @@ import { MAX_BUCKETS, type Range, type Survey } from './feed-queries.ts';
 import { type FeedSource, NO_ROWS, type Page, pageRowsOf } from './feed-source.ts';
 import { type Floor, type Key, type Position, timeOf } from './position.ts';
 
-/** A position lists at most this many results' worth of rows. Further rows wait until their grace is over. */
-const LISTED_RESULTS = 10;
-
 export interface Sweep {
   readonly source: FeedSource;
   readonly session: Session;
@@ -58,7 +55,7 @@ function fitting(
   buckets: Survey['buckets'],
   settledMs: number,
 ): Survey['buckets'] {
-  let room = LISTED_RESULTS * source.services.settings.maxResultRows - position.size;
+  let room = source.listable() - position.size;
   return buckets.filter(([atMs, rows]) => {
     if (atMs < settledMs) return true;
     room -= rows - (position.bucket(atMs)?.keys.size ?? 0);

@@ -156,6 +156,7 @@ export class Tail implements Follower {
       onPage: this.head && onPage,
     }).finally(() => clearTimeout(overdue));
     this.failure = undefined;
+    source.listed = this.#position.size;
     this.#publish(NO_ROWS, this.#standing(session));
     // A slow feed rests as long as it works. One stall does not make it slow.
     const busyMs = Math.min(session.busyMs, this.#lastBusyMs);

@@ -7,6 +7,7 @@ const clickhouse = useClickHouse(
   'INSERT INTO orders SELECT cityHash64(number) % 4, cityHash64(number, 1) % 6 FROM numbers(20)',
   'CREATE TABLE shops (id UInt32, size Int32) ENGINE = ReplacingMergeTree ORDER BY id',
   'INSERT INTO shops VALUES (0, 1), (1, 2), (2, 2), (4, 3)',
+  'CREATE VIEW sized AS SELECT shop, n FROM orders ANY JOIN shops ON n = size',
   'CREATE VIEW top AS SELECT shop, n FROM orders WHERE shop IN {shops:Array(UInt32)} LIMIT 1',
 );
 
@@ -89,7 +90,15 @@ describe('the Batching rule', () => {
     [`SELECT a.shop AS shop, b.n AS n FROM (${OWN}) a JOIN (${OWN}) b ON a.n = b.n`, 'INNER or LEFT JOIN'],
     [`SELECT shop, n FROM shops LEFT JOIN (${SUMS}) s ON shop = id`, 'INNER or LEFT JOIN'],
     [`SELECT shop, n FROM (${OWN}) o FULL JOIN shops ON shop = id`, 'INNER or LEFT JOIN'],
-    [`SELECT shop, n FROM (${OWN}) o ANY JOIN shops ON n = size`, 'INNER or LEFT JOIN'],
+    [`SELECT shop, n FROM (${OWN}) o ANY JOIN shops ON n = size`, 'ANY LEFT JOIN'],
+    ['SELECT shop, n FROM orders ANY JOIN shops ON n = size WHERE shop IN $', 'ANY LEFT JOIN'],
+    ['SELECT shop, n FROM sized WHERE shop IN $', 'ANY LEFT JOIN'],
+    [
+      'SELECT * FROM (SELECT shop, rowNumberInAllBlocks() AS n FROM orders) WHERE shop IN $',
+      'PARTITION BY shop',
+    ],
+    ['SELECT id AS shop, size AS n FROM shops PREWHERE id IN $ SETTINGS final = 1', 'Write "WHERE shop IN'],
+    [`${OWN} ORDER BY shop, n WITH FILL FROM 0 TO 6 INTERPOLATE`, 'Drop FROM or INTERPOLATE'],
   ])('refuses %s', async (sql, mend) => {
     expect(await check(sql)).toMatchObject([{ mend: expect.stringContaining(mend) }]);
   });

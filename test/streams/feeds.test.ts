@@ -404,6 +404,13 @@ describe('check', () => {
     expect(await check(...args)).toMatchObject([{ mend: expect.stringContaining(mend) }]);
   });
 
+  test('sees an aggregate inside a view', async () => {
+    await clickhouse.sql(table());
+    await clickhouse.sql('CREATE VIEW inner_counts AS SELECT ts, count() AS id FROM events GROUP BY ts');
+    await clickhouse.sql('CREATE VIEW counts AS SELECT * FROM inner_counts');
+    expect(JSON.stringify(await check('SELECT ts, id FROM counts'))).toContain('cannot aggregate');
+  });
+
   test('accepts aggregates that only filter or enrich the rows', async () => {
     const totals = '(SELECT shop, count() AS n FROM events GROUP BY shop) t';
     const sql = `SELECT ts, id FROM events JOIN ${totals} USING shop WHERE id > (SELECT avg(id) FROM events)`;
