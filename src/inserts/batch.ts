@@ -14,6 +14,8 @@ export interface Batch {
  */
 export const LITERALS_ONLY = {
   date_time_input_format: 'basic',
+  input_format_json_read_bools_as_numbers: 0,
+  input_format_json_read_bools_as_strings: 0,
   input_format_try_infer_dates: 0,
   input_format_try_infer_datetimes: 0,
   input_format_values_interpret_expressions: 0,

@@ -10,6 +10,7 @@ import type { Args } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { type Batch, batchOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
+import { keepPlansCurrent } from './current-plans.ts';
 import type { InsertPlan } from './plan-insert.ts';
 import { Writer } from './writer.ts';
 
@@ -26,7 +27,7 @@ const PENDING_REQUESTS = 8;
 const OVERHEAD_BYTES = 2048;
 /** Beyond this many characters, a batch is worth a part of its own. */
 const SMALL_LENGTH = 16 * 1024;
-/** These differ between two tokens of one caller, who may well renew a token before retrying. */
+/** Without a subject, all claims tell callers apart but these, as a caller may well renew a token before retrying. */
 const PASSING_CLAIMS = new Set(['exp', 'iat', 'nbf', 'jti', 'auth_time', 'nonce', 'sid', 'at_hash']);
 
 export function createInserter(
@@ -35,6 +36,7 @@ export function createInserter(
   announce: (table: string) => Promise<void>,
 ): Inserter {
   const writer = new Writer(open, log);
+  const currentPlanOf = keepPlansCurrent(open);
   const coalescer = new Coalescer(store);
   const pending = new Set<Promise<void>>();
   const insertedRows = new Counter({
@@ -47,9 +49,10 @@ export function createInserter(
   let pendingBytes = 0;
   let isClosed = false;
 
-  async function insert(plan: InsertPlan, args: Args, caller: Caller): Promise<number> {
+  async function insert(first: InsertPlan, args: Args, caller: Caller): Promise<number> {
     if (args.idempotencyKey === '')
       throw new ClientError('BAD_USER_INPUT', '"idempotencyKey" must not be empty.');
+    const plan = await currentPlanOf(first);
     if (isClosed || pendingBytes > maxPendingBytes) {
       throw new Refusal('view', 'No more inserts can be taken just now.');
     }
@@ -73,10 +76,13 @@ export function createInserter(
   function route(batch: Batch, key: unknown, caller: Caller): Promise<void> {
     const { definition, target, sql } = batch.plan;
     // A token covers a whole insert, and a retry would not meet the same neighbours. So these go alone.
-    if (key != null) return store(batch, digest(identityOf(caller), definition.name, key));
+    if (key != null) return store(batch, digest(identityOf(caller, batch), definition.name, key));
     if (batch.data.length > SMALL_LENGTH) return store(batch);
     // Where a failure cannot be pinned on one mutation, only those of one tenant may share it.
-    return coalescer.add(JSON.stringify([definition.name, sql, target.isAlone || identityOf(caller)]), batch);
+    return coalescer.add(
+      JSON.stringify([definition.name, sql, target.isAlone || identityOf(caller, batch)]),
+      batch,
+    );
   }
 
   async function store(batch: Batch, keyToken?: string): Promise<void> {
@@ -107,7 +113,9 @@ export function createInserter(
   return { insert, close };
 }
 
-function identityOf({ claims = {} }: Caller): unknown {
+/** Issuers add claims of their own that differ in each token, so a subject goes by the claims that it writes. */
+function identityOf({ claims = {} }: Caller, { plan, rows }: Batch): unknown {
+  if (claims.sub !== undefined) return [claims.iss, claims.sub, plan.claimed.map((at) => rows[0]?.[at])];
   return Object.entries(claims)
     .filter(([name]) => !PASSING_CLAIMS.has(name))
     .sort(([a], [b]) => (a < b ? -1 : 1));

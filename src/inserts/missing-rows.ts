@@ -15,7 +15,7 @@ export async function findMissingRows(database: Database, { plan, rows }: Batch)
       defaultKind !== 'EPHEMERAL' && !/\bJSON\b/.test(type) && rows.every((row) => row[at] !== DEFAULT),
   );
   const compared = columns.filter((_, at) => isCompared[at]);
-  if (target.engine !== 'MergeTree' || !target.isAlone || compared.length === 0) return [];
+  if (target.table.engine !== 'MergeTree' || !target.isAlone || compared.length === 0) return [];
 
   const stored = compared.map(({ name }) => quoteIdentifier(name)).join(', ');
   const sent = compared.map((_, at) => `c${at}`).join(', ');

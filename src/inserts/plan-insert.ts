@@ -6,7 +6,7 @@ import {
   isNonNullType,
 } from 'graphql';
 import type { InsertDefinition } from '../catalog/definitions.ts';
-import { directiveOn } from '../catalog/directives.ts';
+import { directiveOn, reachesDirective } from '../catalog/directives.ts';
 import { nearMiss, type Problem, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
@@ -26,6 +26,8 @@ export interface InsertPlan {
   readonly definition: InsertDefinition;
   readonly target: Target;
   readonly columns: readonly Column[];
+  /** Which of the columns come from claims. */
+  readonly claimed: readonly number[];
   /** The statement that rows follow, in Values format. */
   readonly sql: string;
   /** Checks every value of the `rows` argument. Throws `BAD_USER_INPUT`, or `FORBIDDEN` for a claim. */
@@ -72,6 +74,7 @@ export async function planInsert(
     definition,
     target,
     columns,
+    claimed: fields.flatMap((field, at) => (reachesDirective(field, 'claim') ? at : [])),
     sql: `INSERT INTO ${target.sql} (${names}) FORMAT Values`,
     bind: (rows) =>
       ([] as InputRow[]).concat((rows ?? []) as InputRow).map((row, index) => bindRow(cells, row, index)),

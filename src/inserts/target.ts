@@ -20,9 +20,9 @@ export const DEFAULT = 'DEFAULT';
 
 /** A table that can be written to, and what becomes of the rows. */
 export interface Target {
+  readonly table: Table;
   /** Quoted, for SQL. */
   readonly sql: string;
-  readonly engine: string;
   readonly columns: readonly Column[];
   /** The `database.table` of the table and of those that it forwards to. */
   readonly names: readonly string[];
@@ -70,7 +70,7 @@ export async function inspectTarget(database: Database, name: string): Promise<T
 
   return {
     sql: `${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)}`,
-    engine: table.engine,
+    table,
     columns: await readColumns(database, table),
     names: [...forwarded],
     isAlone: reached.size === 1,
@@ -78,7 +78,7 @@ export async function inspectTarget(database: Database, name: string): Promise<T
   };
 }
 
-async function readColumns(database: Database, table: Table): Promise<Column[]> {
+export async function readColumns(database: Database, table: Table): Promise<Column[]> {
   const rows = await database.rows<[string, string, string]>({
     sql: `SELECT name, type, default_kind FROM system.columns
       WHERE database = {database:String} AND table = {table:String}`,

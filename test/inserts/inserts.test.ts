@@ -10,6 +10,7 @@ const DEDUPLICATING = `${ENGINE} SETTINGS non_replicated_deduplication_window = 
 const TABLES = [
   `TABLE events (id UInt32, note String DEFAULT 'none', CONSTRAINT lucky CHECK id != 13013) ${DEDUPLICATING},
     parts_to_delay_insert = 100, parts_to_throw_insert = 100`,
+  `TABLE altered (id UInt32) ${DEDUPLICATING}`,
   `TABLE plain (id UInt32) ${ENGINE}`,
   `TABLE owned (id UInt32, shop_id UInt32) ${DEDUPLICATING}`,
   `TABLE source (id UInt32) ${DEDUPLICATING}`,
@@ -34,6 +35,7 @@ const SCHEMA = `
   type Mutation {
     events(rows: [Event!]!, idempotencyKey: String): Int! @insert(table: "events")
     plain(rows: [Item!]!): Int! @insert(table: "plain")
+    altered(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "altered")
     owned(rows: [Owned!]!, idempotencyKey: String): Int! @insert(table: "owned")
     source(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "source")
     spread(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "default.spread")
@@ -46,6 +48,7 @@ const SCHEMA = `
 const INPUTS = {
   events: 'Event',
   plain: 'Item',
+  altered: 'Item',
   owned: 'Owned',
   source: 'Item',
   spread: 'Item',
@@ -145,6 +148,20 @@ describe('promise 9: values', () => {
     expect(proxy.seen('INSERT')).toEqual([]);
   });
 
+  it('are checked against a column that was narrowed after the start', async () => {
+    expect(await add('altered', [{ id: 300 }])).toBe(1);
+    await clickhouse.sql(`CREATE OR REPLACE TABLE altered (id UInt8) ${DEDUPLICATING}`);
+    await expect.poll(() => add('altered', [{ id: 300 }])).toMatchObject({ code: 'BAD_USER_INPUT' });
+    expect(await add('altered', [{ id: 30 }])).toBe(1);
+    await clickhouse.sql(`CREATE OR REPLACE TABLE altered (id Date) ${DEDUPLICATING}`);
+    await expect.poll(() => add('altered', [{ id: 30 }])).toMatchObject({ code: 'QUERY_FAILED' });
+  });
+
+  it('keep their kinds in a mixed JSON array', async () => {
+    await add('exact', [{ id: '1', extra: { a: [true, 1], b: [true, 'x'] } }]);
+    expect(await clickhouse.sql('SELECT extra FROM exact')).toBe('{"a":[true,1],"b":[true,"x"]}');
+  });
+
   it('come from the token where they are claims', async () => {
     expect(await add('owned', [{ id: 1 }])).toBe(1);
     for (const claims of [{}, { shop: -1 }, { shop: 'one' }]) {
@@ -202,7 +219,7 @@ describe('idempotencyKey', () => {
   it("promise 8: is one tenant's own, and outlives the token", async () => {
     await add('owned', [{ id: 1 }], 'a');
     await add('owned', [{ id: 1 }], 'a', await signToken({ sub: 'ann', shop: 2 }));
-    await add('owned', [{ id: 1 }], 'a', await signToken({ shop: 1, sub: 'ann', jti: 'renewed' }, 7200));
+    await add('owned', [{ id: 1 }], 'a', await signToken({ shop: 1, sub: 'ann', uti: 'renewed' }, 7200));
     expect(await clickhouse.sql('SELECT shop_id FROM owned ORDER BY shop_id')).toBe('1\n2');
   });
 
