@@ -1,10 +1,12 @@
 import type { Caller } from '../access/caller.ts';
 import type { Follow, Follower } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
+import { digest } from '../cluster/digest.ts';
 import type { Mailbox } from '../delivery/mailbox.ts';
 import type { ClientError } from '../errors.ts';
 import type { Join, Loader, Member } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
+import { quoteString } from '../sql/quote.ts';
 import { type Admit, Arrivals } from './admission.ts';
 import { Group, type GroupHost, heldError } from './group.ts';
 import { Instance, type Moment } from './instance.ts';
@@ -25,6 +27,10 @@ export interface ViewRequest {
   readonly caller: Caller;
   /** `query` never settles for a result that a known change has outdated; `diffs` takes diffs where it can. */
   readonly as: 'query' | 'results' | 'diffs';
+}
+
+function chosenSlotsOf(joins: readonly Join[]): string[] {
+  return joins.flatMap(({ slot, isChosen, joins }) => [...(isChosen ? [slot] : []), ...chosenSlotsOf(joins)]);
 }
 
 /** A view's instances. It finds or starts the one that a request names, and follows changes while it has any. */
@@ -50,7 +56,12 @@ export class LiveView implements GroupHost, Follower {
   }
 
   subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
-    const { [this.plan.definition.batchBy ?? '']: batchValue, ...groupParams } = params;
+    const { [this.plan.definition.batchBy ?? '']: batchValue, ...others } = params;
+    // What one client's arguments cost must not delay the others, so they make a group of their own.
+    // The SQL ignores this parameter, and other nodes tell groups apart by it.
+    const chosen = chosenSlotsOf(joins);
+    const groupParams =
+      chosen.length > 0 ? { ...others, livehouse_lookups: quoteString(digest(chosen)) } : others;
     const groupKey = JSON.stringify(groupParams);
     const member: Member = { key: JSON.stringify([batchValue, joins]), batchValue, joins };
     const join = (): Mailbox | undefined => {

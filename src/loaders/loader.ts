@@ -11,6 +11,8 @@ export interface Join {
   readonly path: readonly string[];
   /** The property of the parent that receives the matches. */
   readonly slot: string;
+  /** The client gave some argument another value than its default. */
+  readonly isChosen?: boolean;
   /** Lookups selected within the matches. */
   readonly joins: readonly Join[];
 }

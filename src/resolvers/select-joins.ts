@@ -54,7 +54,10 @@ export function createJoinSelector(binders: ReadonlyMap<string, Bind>): SelectJo
           const lookup = `${parent.name}.${field.name}`;
           const params = binders.get(lookup)?.(field.args, caller);
           if (!params) return joinsIn(field.type, field.nodes, [...path, field.name]);
-          return { lookup, params, path, slot, joins: joinsIn(field.type, field.nodes, []) };
+          const isChosen = parent
+            .getFields()
+            [field.name]?.args.some(({ name, defaultValue }) => field.args[name] !== defaultValue);
+          return { lookup, params, path, slot, isChosen, joins: joinsIn(field.type, field.nodes, []) };
         });
     }
 

@@ -97,6 +97,31 @@ describe('@lookup', () => {
     expect(all[5].last.data.salesOf[0]).toEqual({ shop: { country: { name: 'Portugal' } } });
   });
 
+  test("promise 6: a lookup that one client's arguments make slow delays no one else", async () => {
+    const slow = `extend type Sale { slow(rows: Int! = 0): Int @lookup(from: "id", to: "id", sql: """
+      SELECT id, (SELECT count() FROM numbers({rows:UInt32}) WHERE NOT sleepEachRow(1) SETTINGS max_block_size = 1) AS n
+      FROM sales WHERE id IN {id:Array(UInt32)}""") }`;
+    const gateway = await serve(clickhouse, SCHEMA + slow, { queryTimeout: '10m' });
+    const sales = gateway.subscribe('subscription { sales { id slow } }');
+    await sales.next();
+    const greedy = gateway.subscribe('subscription { sales { slow(rows: 500) } }');
+    await expect
+      .poll(() => clickhouse.sql('SELECT count() FROM system.processes WHERE elapsed > 0.5'))
+      .toBe('1');
+    await gateway.insert('sales', 'VALUES (6, 10, 1, [])');
+    expect((await sales.next()).data.sales).toHaveLength(6);
+    expect(greedy.results).toEqual([]);
+  });
+
+  test('a column that a join has qualified fills the field of its own name', async () => {
+    const sql = 'SELECT s.id, p.name FROM shops s JOIN products p ON p.shop_id = s.id WHERE p.id = 20';
+    const gateway = await serve(
+      clickhouse,
+      `type Row { id: Int! name: String! } type Subscription { v: Row @live(sql: "${sql}") }`,
+    );
+    expect((await post(gateway.url, '{ v { id name } }')).data.v).toEqual({ id: 2, name: 'Stopper' });
+  });
+
   test('promise 1: a change in a nested table reaches those who select it, and no one else', async () => {
     const gateway = await serve(clickhouse, SCHEMA);
     const nested = gateway.subscribe('subscription { sales { product { shop { country { name } } } } }');
