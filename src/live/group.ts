@@ -183,6 +183,8 @@ export class Group {
       Math.max(this.host.patienceMs, 2 * this.#lastBusyMs),
     );
     const loaded = await this.#load(running, moment);
+    // Reading a large answer and taking it in are both slow, so sockets get a turn in between.
+    await new Promise((resolve) => setImmediate(resolve));
     clearTimeout(patience);
     this.#running = undefined;
     if (running.abort.signal.aborted) return 0;

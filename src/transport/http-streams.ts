@@ -61,7 +61,12 @@ export function writeStream(
   });
   const stop = pump(results, {
     isReady: (resume) => connection.isReady(resume),
-    write: (message) => stream.write(message.bytes(format.next)),
+    write(message): void {
+      // Left to itself, Node would put off the write until after the dispatcher's slice, which then bounds nothing.
+      stream.cork();
+      stream.write(message.bytes(format.next));
+      stream.uncork();
+    },
     end(failure): void {
       if (!stream.writableEnded)
         stream.end(format.end(failure === undefined ? undefined : [formatError(mask(failure))]));
