@@ -11,9 +11,8 @@ export async function readViewTrees(database: Database, tree: TreeNode): Promise
   const trees = [tree];
   for (const outer of trees) {
     for (const node of descendants(outer)) {
-      const table =
-        node.label === 'TABLE' && lineage.find(readTableName(node.attributes.table_name ?? '') ?? '');
-      if (!table || table.engine !== 'View' || parametersIn(table.select).length > 0) continue;
+      const table = lineage.find(readTableName(node.attributes.table_name ?? '') ?? '');
+      if (table?.engine !== 'View' || parametersIn(table.select).length > 0) continue;
       const inner = await readQueryTree(database, { sql: table.select });
       views.set(node, inner);
       trees.push(inner);
