@@ -13,7 +13,9 @@ import {
   type Table,
 } from './system-tables.ts';
 
-const CONSTANT_TABLES = /^system\.(one|numbers|numbers_mt|zeros|zeros_mt|primes)$/;
+/** Those that never change, and the one that a recursive `WITH` makes for itself. */
+const CONSTANT_TABLES =
+  /^system\.(one|numbers|numbers_mt|zeros|zeros_mt|primes)$|^_temporary_and_external_tables\./;
 
 interface Trace {
   /** Tables whose contents the queries see. Each must be watched or polled. */

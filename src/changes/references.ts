@@ -22,7 +22,14 @@ const SELF_CONTAINED =
 
 /** What a query names, without looking inside views. */
 export async function readReferences(database: Database, statement: Statement): Promise<Reference[]> {
-  return descendants(await readQueryTree(database, statement)).flatMap(referencesOf);
+  const resolved = descendants(await readQueryTree(database, statement)).flatMap(referencesOf);
+  const parsed = descendants(await readQueryTree(database, statement, 0));
+  // Resolving a parameterised view drops its arguments, which may read the clock or a table.
+  const hasArguments = parsed.some(
+    (node) =>
+      node.label === 'TABLE_FUNCTION' && under(node, 'ARGUMENTS')[0]?.attributes.function_name === 'equals',
+  );
+  return hasArguments ? [...resolved, ...parsed.flatMap(referencesOf)] : resolved;
 }
 
 /** The same for a view's stored query. With parameters it cannot be resolved, so it is only parsed. */
@@ -32,9 +39,8 @@ export async function readViewReferences(database: Database, select: string): Pr
     (text, token) => `${text.slice(0, token.start)}${standIn(token)}${text.slice(token.end)}`,
     select,
   );
-  return descendants(await readQueryTree(database, { sql }, parameters.length > 0 ? 0 : 1)).flatMap(
-    referencesOf,
-  );
+  if (parameters.length === 0) return readReferences(database, { sql });
+  return descendants(await readQueryTree(database, { sql }, 0)).flatMap(referencesOf);
 }
 
 /** A table that a parameter names must come out as one that cannot be found, and so be polled. */

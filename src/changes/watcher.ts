@@ -114,13 +114,10 @@ export class Watcher {
     try {
       const session = this.#session();
       this.#grants ??= await readGrants(session);
-      const { layout, tables } = await takeSnapshot(session, this.followers.tables, this.#grants);
-      // A move to or from the backup is a change, even if both servers hold the same parts.
-      const server = session.fromBackup ? ' backup' : '';
-      this.outlet.polled({
-        layout,
-        tables: tables.map(([table, definition, contents]) => [table, definition, contents + server]),
-      });
+      const snapshot = await takeSnapshot(session, this.followers.tables, this.#grants);
+      // Other nodes may still read the primary, and would stop polling it.
+      if (session.fromBackup) this.compare(markedAsBackup(snapshot), true);
+      else this.outlet.polled(snapshot);
       if (this.#isFailing) this.services.log.info('the watcher works again');
       this.#isFailing = false;
     } catch (error) {
@@ -151,6 +148,14 @@ export class Watcher {
   #session(): Session {
     return (this.#open as OpenSession)({ view: 'watcher', established: true, signal: this.#closing.signal });
   }
+}
+
+/** A move to or from the backup is a change, even if both servers hold the same parts. */
+function markedAsBackup({ layout, tables }: Snapshot): Snapshot {
+  return {
+    layout,
+    tables: tables.map(([table, definition, contents]) => [table, definition, `${contents} backup`]),
+  };
 }
 
 /** A view that has come to read the clock cannot change its `every`, so it is polled too. */
