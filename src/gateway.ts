@@ -102,10 +102,10 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
       { services, plans, views, feeds, inserter, open, charge },
       resolvers,
     );
-    await cluster.start(
-      open,
-      [...plans.views, ...plans.feeds].map((plan) => ('followed' in plan ? plan.followed : plan.sources)),
-    );
+    await cluster.start(open, [
+      ...plans.views.map((view) => view.followed),
+      ...plans.feeds.map((feed) => feed.sources),
+    ]);
     served = {
       schema,
       authorize: hasTokenKey(settings) ? createAuthorizer(catalog.expanded, schema) : undefined,
@@ -116,6 +116,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   async function start(): Promise<void> {
     for (let attempt = 0; ; attempt++) {
       try {
+        // With nothing to follow yet, so that the checks count against the cap of all nodes.
+        await cluster.start(open, []);
         return await serve(firstCatalog);
       } catch (error) {
         signal?.throwIfAborted();

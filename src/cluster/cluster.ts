@@ -24,7 +24,7 @@ export interface Cluster {
   readonly sharedCap: SharedCap;
   readonly limiter: Limiter;
   readonly follow: Follow;
-  /** Takes the watcher's baseline. Call it before the first query, and again after a reload. */
+  /** Joins the other nodes, and takes the watcher's baseline of these sources. Call it whenever they change. */
   start(open: OpenSession, sources: readonly Sources[]): Promise<void>;
   /** A loader that costs ClickHouse the same however many nodes call it. */
   share(plan: ViewPlan, loader: Loader): Loader;
@@ -72,7 +72,7 @@ export function createCluster(services: Services): Cluster {
     },
     async start(open, sources) {
       followers.track(sources);
-      await peers.start(open({ view: 'start-up', established: true }));
+      await peers.start(() => open({ view: 'start-up', established: true }));
       await watcher?.start(open);
     },
     share: (plan, loader) => peers.share(plan, loader),

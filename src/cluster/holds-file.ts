@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync 
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import type { Database } from '../clickhouse/database.ts';
-import { digest } from './digest.ts';
+import { digest } from '../digest.ts';
 import { type Hold, holdSchema } from './holds.ts';
 
 const fileSchema = z.object({ version: z.literal(1), holds: z.array(holdSchema) });

@@ -24,8 +24,8 @@ export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
   return {
     // The guard's own queue already keeps one node within the cap.
     sharedCap: { acquire: async () => () => {} },
-    async start(database) {
-      file ??= await findHoldsFile(database, settings.clickhouseUrl as string);
+    async start(open) {
+      file ??= await findHoldsFile(open(), settings.clickhouseUrl as string);
       syncHolds();
     },
     announce: async (table) => node.notified(table),

@@ -2,7 +2,7 @@ import type { IRateLimiterOptions, RateLimiterAbstract } from 'rate-limiter-flex
 import type { Snapshot } from '../changes/fingerprints.ts';
 import type { Followers } from '../changes/followers.ts';
 import type { WatcherOutlet } from '../changes/watcher.ts';
-import type { Database } from '../clickhouse/database.ts';
+import type { Session } from '../guard/session.ts';
 import type { SharedCap } from '../guard/shared-cap.ts';
 import type { Loader } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
@@ -27,7 +27,7 @@ export interface PeersStatus {
 export interface Peers extends WatcherOutlet {
   readonly sharedCap: SharedCap;
   /** Joins, and brings in the holds from before this node started. Safe to call again. */
-  start(database: Database): Promise<void>;
+  start(open: () => Session): Promise<void>;
   announce(table: string): Promise<void>;
   /** Stores and spreads holds that this node has applied. Gives whether another node reads their table. */
   hold(holds: readonly Hold[]): Promise<boolean>;

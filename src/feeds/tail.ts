@@ -140,6 +140,7 @@ export class Tail implements Follower {
 
   async #sweep(): Promise<boolean> {
     const { source } = this;
+    const startMs = performance.now();
     const session = source.open(this.head !== undefined, this.#closed.signal);
     const overdue = setTimeout(() => this.#distrust(), source.services.settings.queryTimeoutMs);
     const onPage = (page: Page): void => {
@@ -160,7 +161,7 @@ export class Tail implements Follower {
     this.#publish(NO_ROWS, this.#standing(session));
     // A slow feed rests as long as it works. One stall does not make it slow.
     const busyMs = Math.min(session.busyMs, this.#lastBusyMs);
-    this.#restMs = Math.max(busyMs, session.startedAtMs + THROTTLE_MS - Date.now(), 0);
+    this.#restMs = Math.max(busyMs, startMs + THROTTLE_MS - performance.now());
     this.#lastBusyMs = session.busyMs;
     return isComplete;
   }

@@ -1,5 +1,6 @@
 import { type CircuitBreakerPolicy, CircuitState } from 'cockatiel';
-import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { Counter, Histogram, type Registry } from 'prom-client';
+import { registerGauges } from '../monitoring.ts';
 
 export interface GuardStatus {
   readonly servers: readonly { name: string; breaker: BreakerState; running: number; queued: number }[];
@@ -20,31 +21,20 @@ export function stateOf(breaker: CircuitBreakerPolicy): BreakerState {
   return breaker.state === CircuitState.Closed ? 'closed' : 'open';
 }
 
+function isOpen({ breaker }: { breaker: BreakerState }): number {
+  return Number(breaker === 'open');
+}
+
 export function registerMetrics(registry: Registry, status: () => GuardStatus): GuardMetrics {
   const registers = [registry];
-  const gauge = (name: string, help: string, label: string, read: () => [string, number][]): void => {
-    new Gauge({
-      name,
-      help,
-      registers,
-      labelNames: [label],
-      collect() {
-        for (const [labelValue, value] of read()) this.set({ [label]: labelValue }, value);
-      },
-    });
-  };
-  gauge('livehouse_queries_running', 'Slots of the cap that this node holds.', 'server', () =>
-    status().servers.map(({ name, running }) => [name, running]),
-  );
-  gauge('livehouse_queries_queued', 'Queries that wait for a slot.', 'server', () =>
-    status().servers.map(({ name, queued }) => [name, queued]),
-  );
-  gauge('livehouse_server_breaker_open', '1 while a ClickHouse server is taken to be down.', 'server', () =>
-    status().servers.map(({ name, breaker }) => [name, Number(breaker === 'open')]),
-  );
-  gauge('livehouse_view_breaker_open', '1 while a view is paused for new instances.', 'view', () =>
-    status().views.map(({ name, breaker }) => [name, Number(breaker === 'open')]),
-  );
+  registerGauges(registry, 'server', () => status().servers, {
+    livehouse_queries_running: ['Slots of the cap that this node holds.', ({ running }) => running],
+    livehouse_queries_queued: ['Queries that wait for a slot.', ({ queued }) => queued],
+    livehouse_server_breaker_open: ['1 while a ClickHouse server is taken to be down.', isOpen],
+  });
+  registerGauges(registry, 'view', () => status().views, {
+    livehouse_view_breaker_open: ['1 while a view is paused for new instances.', isOpen],
+  });
 
   const byView = { registers, labelNames: ['view' as const] };
   const timing = { ...byView, buckets: [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10] };

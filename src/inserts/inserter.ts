@@ -3,7 +3,7 @@ import { Counter } from 'prom-client';
 import type { Caller } from '../access/caller.ts';
 import { QueryError } from '../clickhouse/database.ts';
 import { isFault, Refusal } from '../clickhouse/failures.ts';
-import { digest } from '../cluster/digest.ts';
+import { digest } from '../digest.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Args } from '../plans/plan.ts';

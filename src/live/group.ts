@@ -1,6 +1,6 @@
 import type { Params } from '../clickhouse/database.ts';
-import { ClientError, toClientError } from '../errors.ts';
-import type { Loaded, Loader } from '../loaders/loader.ts';
+import { ClientError } from '../errors.ts';
+import { type Loaded, type Loader, loadOrFail } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 import type { Instance, Moment } from './instance.ts';
@@ -182,7 +182,7 @@ export class Group {
       },
       Math.max(this.host.patienceMs, 2 * this.#lastBusyMs),
     );
-    const loaded = await this.#load(running, moment);
+    const loaded = await this.#load(running);
     // Reading a large answer and taking it in are both slow, so sockets get a turn in between.
     await new Promise((resolve) => setImmediate(resolve));
     clearTimeout(patience);
@@ -190,26 +190,23 @@ export class Group {
     if (running.abort.signal.aborted) return 0;
 
     this.#settle(running, loaded, moment);
+    // Waiting out the throttle at the owner instead would keep this node's newcomers waiting too.
+    if (loaded.throttledForMs !== undefined) this.#apply({ type: 'throttled', forMs: loaded.throttledForMs });
     // One stall, such as a frozen server, does not make a view slow.
     const restMs = running.overdue && this.#lastBusyMs > 0 ? this.#lastBusyMs : loaded.busyMs;
     this.#lastBusyMs = loaded.busyMs || this.#lastBusyMs;
     return restMs;
   }
 
-  async #load({ instances, abort, wallMs }: Running, { atMs }: Moment): Promise<Loaded> {
-    try {
-      return await this.host.load({
-        params: this.params,
-        members: instances.map(({ member }) => member),
-        established: this.#established,
-        notBeforeMs: nextBoundaryMs(wallMs, this.host.plan.everyMs) - this.host.plan.everyMs,
-        signal: abort.signal,
-      });
-    } catch (cause) {
-      const error = toClientError(cause);
-      const busyMs = error.code === 'UNAVAILABLE' ? 0 : performance.now() - atMs;
-      return { outcomes: instances.map(() => error), asOfMs: wallMs, busyMs, fromBackup: false };
-    }
+  #load({ instances, abort, wallMs }: Running): Promise<Loaded> {
+    const { everyMs } = this.host.plan;
+    return loadOrFail(this.host.load, {
+      params: this.params,
+      members: instances.map(({ member }) => member),
+      established: this.#established,
+      notBeforeMs: nextBoundaryMs(wallMs, everyMs) - everyMs,
+      signal: abort.signal,
+    });
   }
 
   #settle({ instances, changedAtMs, wallMs }: Running, loaded: Loaded, { epoch, atMs }: Moment): void {

@@ -1,8 +1,8 @@
 import type { Caller } from '../access/caller.ts';
 import type { Follow, Follower } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
-import { digest } from '../cluster/digest.ts';
 import type { Mailbox } from '../delivery/mailbox.ts';
+import { digest } from '../digest.ts';
 import type { ClientError } from '../errors.ts';
 import type { Join, Loader, Member } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';

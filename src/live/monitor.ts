@@ -1,11 +1,9 @@
-import { Counter, Gauge, Histogram } from 'prom-client';
+import { Counter, Histogram } from 'prom-client';
 import type { Dispatcher } from '../delivery/dispatcher.ts';
 import { type ClientError, messageOf } from '../errors.ts';
+import { createLogPace, registerGauges } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import type { Instance } from './instance.ts';
-
-/** One view's repeated failure is logged at most this often. */
-const LOG_INTERVAL_MS = 10_000;
 
 export interface ViewStatus {
   readonly name: string;
@@ -32,23 +30,14 @@ export function createMonitors(
   statuses: () => ViewStatus[],
 ): (view: string) => ViewMonitor {
   const byView = { labelNames: ['view'], registers: [registry] };
-  const gauge = (name: string, help: string, read: (status: ViewStatus) => number): Gauge =>
-    new Gauge({
-      name,
-      help,
-      ...byView,
-      collect(): void {
-        this.reset();
-        for (const status of statuses()) this.set({ view: status.name }, read(status));
-      },
-    });
-  gauge('livehouse_subscribers', 'Open subscriptions.', (status) => status.subscribers);
-  gauge('livehouse_instances', 'Instances in use or lingering.', (status) => status.instances);
-  gauge(
-    'livehouse_stale_instances',
-    'Watched instances that are stale or failing.',
-    (status) => status.staleInstances,
-  );
+  registerGauges(registry, 'view', statuses, {
+    livehouse_subscribers: ['Open subscriptions.', (view) => view.subscribers],
+    livehouse_instances: ['Instances in use or lingering.', (view) => view.instances],
+    livehouse_stale_instances: [
+      'Watched instances that are stale or failing.',
+      (view) => view.staleInstances,
+    ],
+  });
   const refreshes = new Counter({
     name: 'livehouse_refreshes_total',
     help: 'Finished refreshes.',
@@ -69,7 +58,7 @@ export function createMonitors(
 
   return (view) => {
     const savedOfView = saved.labels(view);
-    let loggedAtMs = Number.NEGATIVE_INFINITY;
+    const mayLog = createLogPace();
     return {
       refreshed(instances, failure, changedAtMs): void {
         refreshes.inc({ view, outcome: failure ? 'failed' : 'ok' });
@@ -82,8 +71,7 @@ export function createMonitors(
           );
           if (changedAtMs === undefined) return;
           dispatcher.enqueue(() => latency.observe({ view }, (performance.now() - changedAtMs) / 1000));
-        } else if (performance.now() - loggedAtMs >= LOG_INTERVAL_MS) {
-          loggedAtMs = performance.now();
+        } else if (mayLog()) {
           log.warn(
             { view, code: failure.code, cause: messageOf(failure.cause ?? failure) },
             'refresh failed',

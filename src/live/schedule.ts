@@ -16,6 +16,7 @@ export type ScheduleEvent =
   | { readonly type: 'due'; readonly atMs: number }
   | { readonly type: 'joined' }
   | { readonly type: 'started'; readonly throttleMs: number }
+  | { readonly type: 'throttled'; readonly forMs: number }
   | { readonly type: 'finished'; readonly restMs: number };
 
 export const QUIET: Schedule = {
@@ -43,6 +44,8 @@ export function step(schedule: Schedule, event: ScheduleEvent, nowMs: number): S
       if (!isDue(schedule, nowMs)) return started;
       return { ...started, dueMs: Number.POSITIVE_INFINITY, throttledUntilMs: nowMs + event.throttleMs };
     }
+    case 'throttled':
+      return { ...schedule, throttledUntilMs: nowMs + event.forMs };
     case 'finished':
       return { ...schedule, startedMs: undefined, restingUntilMs: nowMs + event.restMs };
   }

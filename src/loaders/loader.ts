@@ -1,5 +1,5 @@
 import type { Bound, Database, Params } from '../clickhouse/database.ts';
-import type { ClientError } from '../errors.ts';
+import { type ClientError, toClientError } from '../errors.ts';
 import type { Row } from '../plans/plan.ts';
 
 /** A selected `@lookup` field with its arguments bound. Plain JSON, so that it can be keyed and shared. */
@@ -53,6 +53,8 @@ export interface Loaded {
   /** How long ClickHouse worked for it. The next refresh waits at least as long. */
   readonly busyMs: number;
   readonly fromBackup: boolean;
+  /** When to ask again at the earliest, if the throttle is kept for several nodes together. */
+  readonly throttledForMs?: number;
 }
 
 /** Fetches a group's results. A rejection fails every member. */
@@ -60,3 +62,15 @@ export type Loader = (refresh: Refresh) => Promise<Loaded>;
 
 /** Gives the rows of a view's SQL for one set of parameters: by running it, or incrementally. */
 export type RowSource = (database: Database, params: Params, maxBytes?: number) => Promise<Row[]>;
+
+/** Gives a rejection as every member's outcome. A query that failed has kept ClickHouse busy; an outage has not. */
+export async function loadOrFail(loader: Loader, refresh: Refresh): Promise<Loaded> {
+  const [asOfMs, startMs] = [Date.now(), performance.now()];
+  try {
+    return await loader(refresh);
+  } catch (cause) {
+    const error = toClientError(cause);
+    const busyMs = error.code === 'UNAVAILABLE' ? 0 : performance.now() - startMs;
+    return { outcomes: refresh.members.map(() => error), asOfMs, busyMs, fromBackup: false };
+  }
+}

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import {
   type GraphQLArgument,
   type GraphQLField,
@@ -9,6 +8,7 @@ import {
   print,
 } from 'graphql';
 import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
+import { digest } from '../digest.ts';
 
 type Member = GraphQLField<unknown, unknown> | GraphQLInputField | GraphQLArgument;
 
@@ -39,10 +39,9 @@ export function fingerprintOf(definition: SqlDefinition, lookups: readonly Looku
   const members = types.flatMap<{ astNode?: Parameters<typeof print>[0] | null }>((type) =>
     isEnumType(type) ? type.getValues() : membersOf(type),
   );
-  const parts = [
+  return digest(
     types.map(({ name }) => name),
     [definition.field, ...members].map(({ astNode }) => astNode && print(astNode)),
     [definition, ...lookupsReached(definition, lookups)].map(({ name, sql }) => [name, sql]),
-  ];
-  return createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+  );
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import type { Writable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Gauge } from 'prom-client';
 import { expiredError } from '../access/tokens.ts';
 import { ClientError } from '../errors.ts';
+import { registerGauge } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
@@ -119,15 +119,8 @@ export class Connections {
   readonly #open = new Set<Connection>();
 
   constructor(private readonly services: Services) {
-    const open = this.#open;
-    new Gauge({
-      name: 'livehouse_connections',
-      help: 'Open WebSockets, streams and callback subscriptions.',
-      registers: [services.registry],
-      collect(): void {
-        this.set(open.size);
-      },
-    });
+    const help = 'Open WebSockets, streams and callback subscriptions.';
+    registerGauge(services.registry, 'livehouse_connections', help, () => this.count);
   }
 
   get count(): number {

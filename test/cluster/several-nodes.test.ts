@@ -47,6 +47,49 @@ describe('promise 4: sharing', () => {
     expect(rig.queries('paced') - 2).toBeLessThanOrEqual((Date.now() - startMs) / 200);
   });
 
+  test('a long throttle does not keep a newcomer to a batch waiting, on any node', async () => {
+    const schema = SCHEMA.replace('batchBy: "shop",', 'batchBy: "shop", throttle: "1h",');
+    const [owner, other] = [await rig.addNode({}, schema), await rig.addNode({}, schema)];
+    const watcher = await owner.watch('shop(shop: 1) { total }');
+    await rig.sell(1).then(() => owner.notify('sales'));
+    await watcher.shows({ total: 1 });
+    await other.watch('shop(shop: 1) { total }');
+    await rig.sell(2, 2).then(() => other.notify('sales'));
+    await (await other.watch('shop(shop: 2) { total }')).shows({ total: 2 });
+  });
+
+  test('a node that starts on the backup shares once the primary is back', async () => {
+    const backup = await startClickHouse();
+    onTestFinished(backup.stop);
+    await backup.sql('CREATE TABLE sales (shop UInt32, amount UInt32) ENGINE = Memory');
+    const road = await rig.addProxy(clickhouse.url);
+    const first = await rig.addNode();
+    await first.watch('total');
+    road.cut();
+    const late = await rig.addNode({ clickhouseUrl: road.url, clickhouseBackupUrl: backup.url });
+    await late.watch('total');
+    road.restore();
+    await until(async () => {
+      await first.notify('sales');
+      return (await late.metric('livehouse_shared_refreshes_total')) > 0;
+    });
+  });
+
+  test("promise 6: a starting node's checks wait for the cap of all nodes", async () => {
+    const first = await rig.addNode({ maxQueries: 1 });
+    const gate = rig.gate('total');
+    const asking = first.query('total');
+    await until(() => gate.waiting.length > 0);
+    const checks = rig.proxy.seen('livehouse: start-up').length;
+    const starting = rig.addNode({ maxQueries: 1 });
+    await until(
+      async () => JSON.parse((await redis.client.get(`${rig.prefix}:tickets`)) ?? '[]').length === 2,
+    );
+    expect(rig.proxy.seen('livehouse: start-up')).toHaveLength(checks);
+    gate.open();
+    await Promise.all([asking, starting]);
+  });
+
   test('one node polls for all, and another takes over when it leaves', async () => {
     const [first, second] = await pair({ watchInterval: '300ms' });
     await first.watch('total');
@@ -132,6 +175,23 @@ describe('promise 5', () => {
     await rig.sell(1);
     await clickhouse.sql('SELECT sleep(0.2)');
     expect((await other.query('total')).data.value).toBe(1);
+  });
+
+  test('promise 5: a node that polls the backup does not blind those that read the primary', async () => {
+    const backup = await startClickHouse();
+    onTestFinished(backup.stop);
+    await backup.sql('CREATE TABLE sales (shop UInt32, amount UInt32) ENGINE = Memory');
+    const road = await rig.addProxy(clickhouse.url);
+    const options = { watchInterval: '500ms', clickhouseBackupUrl: backup.url };
+    const watcher = await (await rig.addNode(options)).watch('total');
+    // The node that starts last takes over the polling.
+    const poller = await rig.addNode({ ...options, clickhouseUrl: road.url });
+    await poller.watch('constant');
+    const before = await sent(poller, 'watcher');
+    road.cut();
+    await until(async () => (await sent(poller, 'watcher')) > before + 4);
+    await rig.sell(1);
+    await watcher.shows(1);
   });
 
   test("a result from the owner's backup is stale on every node, until the first server is back", async () => {

@@ -66,6 +66,7 @@ test.each([
   ['SELECT id FROM t', 'does not aggregate'],
   ['SELECT any(id) FROM t', 'any()'],
   ['SELECT groupArrayIf(id, p = 1) FROM t', 'groupArrayIf()'],
+  ['SELECT p FROM t GROUP BY p HAVING quantile(0.9)(id) > 5', 'its HAVING reads quantile()'],
   ['SELECT argMax(id, p) FROM t', 'argMax()'],
   ['SELECT sum(count()) OVER () FROM t GROUP BY p', 'window function'],
   ['SELECT count() FROM t WHERE id IN (SELECT id FROM names)', 'subquery'],

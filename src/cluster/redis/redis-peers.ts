@@ -1,6 +1,8 @@
-import { Counter, Gauge } from 'prom-client';
+import { Counter } from 'prom-client';
 import { RateLimiterMemory, RateLimiterRedis } from 'rate-limiter-flexible';
 import { messageOf } from '../../errors.ts';
+import type { Session } from '../../guard/session.ts';
+import { createLogPace, registerGauge } from '../../monitoring.ts';
 import type { Services } from '../../services.ts';
 import type { LocalNode, Peers, PeersStatus } from '../peers.ts';
 import { RedisCap } from './cap.ts';
@@ -14,7 +16,6 @@ import { spreadHold, syncHolds } from './stored-holds.ts';
 
 /** How long a stalled node or Redis may delay an insert's answer, a start or a shutdown. */
 const WAIT_MS = 1000;
-const ERROR_LOG_INTERVAL_MS = 10_000;
 
 /** The nodes on one Redis. While it is away, this node is a cluster of one. */
 export function onRedis(services: Services, redisUrl: string, node: LocalNode): Peers {
@@ -26,6 +27,9 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   const sharedCap = new RedisCap(link, roster, settings.maxQueries, onError);
   const sharing = new Sharing(services, { node, link, mail, roster, onError, scope: () => scope });
   let scope = '';
+  /** Set while the scope is the backup's. */
+  let relearnScope: (() => void) | undefined;
+  let opened: Promise<void> | undefined;
   let joined: Promise<void> | undefined;
   let hasMissed = false;
   let isClosing = false;
@@ -37,6 +41,7 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   link.on('beat', () => {
     if (isClosing) return;
     roster.beat();
+    relearnScope?.();
     void mail.tell({ type: 'alive' });
     if (node.holds.all.length > 0) syncHolds(link, node.holds).catch(onError);
   });
@@ -44,6 +49,17 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
     hasMissed = true;
     if (!isClosing) log.warn({ cause: cause.message }, 'Redis is unavailable: this node carries on alone');
   });
+
+  async function learnScope(open: () => Session): Promise<void> {
+    relearnScope = undefined;
+    const session = open();
+    const relearn = (): void =>
+      void learnScope(open).catch(() => {
+        relearnScope = relearn;
+      });
+    scope = await readScope(session, settings);
+    if (session.fromBackup) relearnScope = relearn;
+  }
 
   async function join(): Promise<void> {
     if (hasMissed) {
@@ -97,11 +113,11 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   return {
     sharedCap,
     status,
-    async start(database) {
-      if (scope) return;
-      scope = await readScope(database, settings);
-      await link.open();
-      await joined;
+    async start(open) {
+      // Joining comes first, so that even this node's first query is under the cluster's cap.
+      opened ??= link.open().then(() => joined);
+      await opened;
+      if (!scope) await learnScope(open);
     },
     async announce(table) {
       if (link.isUp) link.publish('insert', table).catch(onError);
@@ -143,27 +159,24 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
 
 /** Registers the metrics. Gives the way to report a failed command. */
 function report({ log, registry }: Services, status: () => PeersStatus): (error: unknown) => void {
-  const gauge = (name: string, help: string, read: () => number): Gauge =>
-    new Gauge({
-      name,
-      help,
-      registers: [registry],
-      collect() {
-        this.set(read());
-      },
-    });
-  gauge('livehouse_redis_up', '1 while this node can use Redis', () => Number(status().redis === 'up'));
-  gauge('livehouse_nodes', 'The nodes that this node works with, itself included', () => status().nodes);
+  registerGauge(registry, 'livehouse_redis_up', '1 while this node can use Redis', () =>
+    Number(status().redis === 'up'),
+  );
+  registerGauge(
+    registry,
+    'livehouse_nodes',
+    'The nodes that this node works with, itself included',
+    () => status().nodes,
+  );
   const errors = new Counter({
     name: 'livehouse_redis_errors_total',
     help: 'Redis commands that failed, so that this node did the work alone',
     registers: [registry],
   });
-  let quietUntilMs = 0;
+  const mayLog = createLogPace();
   return (error) => {
     errors.inc();
-    if (Date.now() < quietUntilMs) return;
-    quietUntilMs = Date.now() + ERROR_LOG_INTERVAL_MS;
+    if (!mayLog()) return;
     // Only the message: the error also holds the command, and so perhaps a result.
     log.warn({ cause: messageOf(error) }, 'a Redis command failed: this node does that work alone');
   };

@@ -1,6 +1,6 @@
 import type { Database } from '../../clickhouse/database.ts';
+import { digest } from '../../digest.ts';
 import type { Settings } from '../../settings.ts';
-import { digest } from '../digest.ts';
 
 /** Raise it when fingerprints or results change their form, so that old and new nodes keep apart. */
 const PROTOCOL = 1;

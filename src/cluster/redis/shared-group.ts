@@ -1,12 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import type { Followers } from '../../changes/followers.ts';
 import { cancelled } from '../../clickhouse/failures.ts';
-import { ClientError, toClientError } from '../../errors.ts';
-import type { Content, Loaded, Loader, Member, Refresh } from '../../loaders/loader.ts';
+import { ClientError } from '../../errors.ts';
+import {
+  type Content,
+  type Loaded,
+  type Loader,
+  loadOrFail,
+  type Member,
+  type Refresh,
+} from '../../loaders/loader.ts';
 import type { ViewPlan } from '../../plans/plan.ts';
 
 /** A member is dropped once no node has come for its newer result for this long, plus two throttles. */
 const LINGER_MS = 5000;
+/** Nodes ask this long before the throttle ends, so that one run serves them all. */
+const LEAD_MS = 250;
 
 /** One call of the loader. Ticks are those of `Followers`. */
 interface Run extends Omit<Loaded, 'outcomes'> {
@@ -130,7 +139,6 @@ export class SharedGroup {
   async #run(wanted: Map<string, Member>, forAll: boolean): Promise<void> {
     const refreshes = [...this.#waiters].map(({ refresh }) => refresh);
     const notBeforeMs = Math.max(...refreshes.map((refresh) => refresh.notBeforeMs));
-    const startMs = Date.now();
     if (forAll) {
       for (const member of this.#sweep(notBeforeMs)) wanted.set(member.key, member);
       this.#throttledUntilMs = performance.now() + this.plan.definition.throttleMs;
@@ -139,16 +147,12 @@ export class SharedGroup {
     const running = new AbortController();
     this.#running = running;
     const startTick = this.followers.tick();
-    const loaded = await this.loader({
+    const loaded = await loadOrFail(this.loader, {
       params: (refreshes[0] as Refresh).params,
       members,
       established: refreshes.some(({ established }) => established),
       notBeforeMs,
       signal: running.signal,
-    }).catch((cause): Loaded => {
-      const error = toClientError(cause);
-      const busyMs = error.code === 'UNAVAILABLE' ? 0 : Date.now() - startMs;
-      return { outcomes: members.map(() => error), asOfMs: startMs, busyMs, fromBackup: false };
     });
     if (running.signal.aborted) return;
     this.#running = undefined;
@@ -195,7 +199,9 @@ export class SharedGroup {
     const runs = [...new Set(all.map(({ run }) => run))];
     for (const kept of all) kept.unclaimedSinceMs = undefined;
     this.#waiters.delete(waiter);
+    const leftMs = this.#throttledUntilMs - performance.now();
     waiter.resolve({
+      throttledForMs: leftMs > 0 ? leftMs - LEAD_MS : undefined,
       outcomes: all.map(({ outcome }) => outcome),
       asOfMs: Math.min(...runs.map(({ asOfMs }) => asOfMs)),
       busyMs: Math.max(...runs.map(({ busyMs }) => busyMs)),

@@ -2,11 +2,11 @@ import { LRUCache } from 'lru-cache';
 import { Counter } from 'prom-client';
 import type { Params } from '../../clickhouse/database.ts';
 import { cancelled, isFault } from '../../clickhouse/failures.ts';
+import { digest } from '../../digest.ts';
 import type { Loaded, Loader, Refresh } from '../../loaders/loader.ts';
 import type { ViewPlan } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
 import { LONGEST_TIMER_MS } from '../../units.ts';
-import { digest } from '../digest.ts';
 import type { LocalNode } from '../peers.ts';
 import type { Link } from './link.ts';
 import type { Mail } from './mail.ts';
@@ -24,7 +24,7 @@ const CLAIM = `
   redis.call('SET', KEYS[1], owner, 'PX', ARGV[2])
   return owner`;
 
-/** A group in use is refreshed once per `every`, so one that is not asked for this much longer is over. */
+/** A group in use is refreshed once per `every` or `throttle`, so one that is not asked for this much longer is over. */
 const GRACE_MS = 5000;
 
 interface View {
@@ -72,7 +72,8 @@ export class Sharing {
   }
 
   share(plan: ViewPlan, loader: Loader): Loader {
-    const view = { plan, loader, lifeMs: Math.min(plan.everyMs + GRACE_MS, LONGEST_TIMER_MS - 1) };
+    const lifeMs = Math.max(plan.everyMs, plan.definition.throttleMs) + GRACE_MS;
+    const view = { plan, loader, lifeMs: Math.min(lifeMs, LONGEST_TIMER_MS - 1) };
     this.#views.set(plan.fingerprint, view);
     return (refresh) =>
       this.#withGroup(view, refresh.params, (group, key) =>

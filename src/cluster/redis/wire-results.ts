@@ -27,11 +27,9 @@ export function toWire(source: string, { outcomes, ...rest }: Loaded): WireResul
   };
 }
 
-export function fromWire({ outcomes, asOfMs, busyMs, fromBackup }: WireResults): Loaded {
+export function fromWire({ outcomes, source: _, ...rest }: WireResults): Loaded {
   return {
-    asOfMs,
-    busyMs,
-    fromBackup,
+    ...rest,
     outcomes: outcomes.map((outcome) =>
       typeof outcome === 'string'
         ? { value: JSON.parse(outcome), json: outcome }

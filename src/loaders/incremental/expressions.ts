@@ -4,7 +4,7 @@ import { clauseFrom, findPhrase, nameOf, splitAt, type Token, textOf, tokenize }
 // operator is a call and every column is qualified, so that equal expressions are equal texts.
 
 /** What the canonical form calls a query's first table. */
-export const TABLE_ALIAS = '__table1';
+const TABLE_ALIAS = '__table1';
 
 export interface Clause {
   readonly keyword: string;
@@ -83,7 +83,7 @@ export function replaceTerms(sql: string, replace: (term: Term) => string | unde
   return result + sql.slice(copied);
 }
 
-export function termsIn(sql: string): Term[] {
+function termsIn(sql: string): Term[] {
   const terms: Term[] = [];
   replaceTerms(sql, (term) => void terms.push(term));
   return terms;

@@ -1,6 +1,6 @@
-import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
-import type { Database, Params, Statement } from '../../clickhouse/database.ts';
+import type { Database, Statement } from '../../clickhouse/database.ts';
+import { digest } from '../../digest.ts';
 import type { Row, ViewPlan } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
 import type { RowSource } from '../loader.ts';
@@ -89,7 +89,7 @@ export function createIncremental({ settings, log, registry }: Services): Increm
 
     return async (database, params, maxBytes) => {
       const full = { sql: plan.sql, params, maxBytes };
-      const key = keyOf(plan, params);
+      const key = digest(plan.fingerprint, params);
       const pace = paces.get(key) ?? new Pace();
       const isTried = isOn && pace.isWorthTrying(Date.now()) && !refreshing.has(key);
       const merged = isTried ? await fromStates(key, pace, database, full) : undefined;
@@ -111,12 +111,6 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       queries.clear();
     },
   };
-}
-
-function keyOf({ definition, fingerprint }: ViewPlan, params: Params): string {
-  return createHash('sha256')
-    .update(JSON.stringify([definition.name, fingerprint, params]))
-    .digest('base64');
 }
 
 /** "incremental", or why the view runs in full. */

@@ -1,4 +1,5 @@
-import { Counter, Gauge, type Registry } from 'prom-client';
+import { Counter, type Registry } from 'prom-client';
+import { registerGauge } from '../../monitoring.ts';
 
 export interface Metrics {
   readonly loads: Counter<'view' | 'mode'>;
@@ -8,14 +9,12 @@ export interface Metrics {
 
 export function createMetrics(registry: Registry, stateBytes: () => number): Metrics {
   const registers = [registry];
-  new Gauge({
-    name: 'livehouse_incremental_state_bytes',
-    help: 'The size of the kept aggregate states',
-    registers,
-    collect(): void {
-      this.set(stateBytes());
-    },
-  });
+  registerGauge(
+    registry,
+    'livehouse_incremental_state_bytes',
+    'The size of the kept aggregate states',
+    stateBytes,
+  );
   return {
     loads: new Counter({
       name: 'livehouse_loads_total',

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Database, Statement } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
-import { type Precision, precisionOf } from './aggregates.ts';
+import { familyOf, type Precision, precisionOf } from './aggregates.ts';
 import { NOW_PARAMETER, pinClock, readClockUse } from './clock.ts';
 import { checkClauses, checkDeterminism, checkForm } from './eligibility.ts';
 import {
@@ -54,6 +54,11 @@ export async function splitQuery(database: Database, { sql, params }: Statement)
     printClauses(later),
     ({ name, args }) => args !== undefined && aggregateNames.has(name),
   );
+  // Which groups pass would be chance, and the self-check would take that for a mismatch.
+  const sampled = aggregates.find(
+    ({ name, text }) => familyOf(name) === 'loose' && bodyOf(clauses, 'HAVING').includes(text),
+  );
+  if (sampled) throw new Ineligible(`its HAVING reads ${sampled.name}(), which differs between runs`);
   const final = later.map(({ keyword, body }) => ({ keyword, body: overStates(body, keys, aggregates) }));
 
   const others = [...keys, ...aggregates.map(({ args }) => args ?? '')];

@@ -22,7 +22,7 @@ const MOST_SETTLED_READS = 16;
 const FOLD_GROWTH = 1.25;
 const LEAST_FOLD_BYTES = 16 * 1024;
 
-export function bytesOf(sets: readonly PartSet[]): number {
+function bytesOf(sets: readonly PartSet[]): number {
   return [...new Set(sets.map(({ data }) => data))].reduce((bytes, data) => bytes + data.length, 0);
 }
 
