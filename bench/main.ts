@@ -37,7 +37,7 @@ program
   .option('--subscribers <count>', 'The size of a fan-out', positive, 5000)
   .option('--scale <factor>', 'Multiplies the large row counts', positive, 1)
   .option('--rounds <count>', 'Rounds that count, after one that warms up', positive, 5)
-  .option('--round-ms <ms>', 'The least length of a round', positive, 800)
+  .option('--round-ms <ms>', 'The least length of a round', positive, 700)
   .option('--dist <folder>', 'The build of Livehouse to measure', 'dist')
   .option('--profile <folder>', "Where to save the servers' CPU profiles")
   .parse();
@@ -47,6 +47,10 @@ const stage = {
   clickhouse: await startClickHouse(),
   redis: await startRedis(),
 };
+const stop = (): Promise<unknown> => Promise.all([stage.clickhouse.stop(), stage.redis.stop()]);
+// An interrupted run must not leave a hundred million rows on the disk.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => stop().then(() => process.exit(1)));
+
 const report = [['Scenario', 'Measure', 'Figure', 'Target', '']];
 try {
   const version = await stage.clickhouse.sql('SELECT version()');
@@ -59,5 +63,5 @@ try {
   }
 } finally {
   console.log(`\n${table(report)}`);
-  await Promise.all([stage.clickhouse.stop(), stage.redis.stop()]);
+  await stop();
 }
