@@ -1,6 +1,7 @@
 #!/usr/bin/env node
-import { explain } from './explain.ts';
-import { program } from './program.ts';
+// graphql-js reads this as it loads, and otherwise makes slower checks.
+process.env.NODE_ENV ??= 'production';
+const [{ explain }, { program }] = await Promise.all([import('./explain.ts'), import('./program.ts')]);
 
 // A reader such as `head` has had enough. The status is the one that SIGPIPE gives.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
