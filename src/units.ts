@@ -15,6 +15,7 @@ export const DURATION_HINT = 'a duration of at most 24 days, such as 100ms, 5s o
 
 /** The shortest exact spelling, such as `90s`. */
 export function formatDuration(durationMs: number): string {
+  if (durationMs === 0) return '0s';
   const unit = (['d', 'h', 'm', 's'] as const).find((name) => durationMs % ms(`1${name}`) === 0) ?? 'ms';
   return `${durationMs / ms(`1${unit}`)}${unit}`;
 }

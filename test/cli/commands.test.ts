@@ -104,6 +104,14 @@ describe('schema and check', () => {
     });
   });
 
+  test('check warns of a field that nothing answers', async () => {
+    folder.write('forgetful/views.graphql', 'type Subscription { total: Int }');
+    expect(await run(['check', '--schema', 'forgetful'], env)).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining('Nothing answers Subscription.total'),
+    });
+  });
+
   test('check without a ClickHouse prints the plans against tables.sql', async () => {
     expect(await run(['check'])).toMatchObject({
       code: 0,
