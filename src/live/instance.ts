@@ -24,16 +24,20 @@ class InstanceSeat implements Seat {
     private readonly takesDiffs: boolean,
   ) {}
 
+  get hasNews(): boolean {
+    const { result, failure } = this.instance;
+    if (this.waitsFor) return false;
+    return result ? this.#heldVersion !== result.facts.version : this.#taken !== failure;
+  }
+
   take(): Update | undefined {
     const { result, failure } = this.instance;
-    if (this.waitsFor) return undefined;
+    if (!this.hasNews) return undefined;
     if (!result) {
-      if (this.#taken === failure) return undefined;
       this.#taken = failure;
       return failure;
     }
     const held = this.#heldVersion;
-    if (held === result.facts.version) return undefined;
     this.#heldVersion = result.facts.version;
     return result.after(this.takesDiffs ? held : undefined);
   }
@@ -83,7 +87,7 @@ export class Instance {
     if (outcome instanceof ClientError) return this.#fail(outcome);
     const last = this.result?.facts;
     if (last && isSameContent(last.content, outcome, this.plan.orderMatters)) {
-      if (last.stale === stale) this.result = new Result({ ...last, asOf });
+      if (last.stale === stale) this.result?.confirm(asOf);
       else
         this.result = new Result({ ...last, version: last.version + 1, stale, asOf, baseIndex: last.index });
       return undefined;
@@ -112,7 +116,7 @@ export class Instance {
     if (!this.hasAnswer) return;
     for (const seat of this.seats) {
       if (seat.waitsFor && (giveUp || this.covers(seat.waitsFor))) seat.waitsFor = undefined;
-      seat.mailbox.wake();
+      if (seat.hasNews) seat.mailbox.wake();
     }
   }
 

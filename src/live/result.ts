@@ -5,7 +5,7 @@ import { diffRows, type RowIndex } from './compare.ts';
 export interface ResultFacts {
   readonly version: number;
   readonly stale: boolean;
-  readonly asOf: string;
+  asOf: string;
   readonly content: Content;
   /** For a keyed view: the rows of this version, and those of the one before if there was one. */
   readonly index: RowIndex | undefined;
@@ -20,6 +20,13 @@ export class Result {
 
   constructor(facts: ResultFacts) {
     this.facts = facts;
+  }
+
+  /** A later query gave the same rows. Whoever comes from now on is told of that one. */
+  confirm(asOf: string): void {
+    this.facts.asOf = asOf;
+    this.#whole = undefined;
+    this.#diff = undefined;
   }
 
   /** The diff for a subscriber who holds the version before; for anyone else, the whole result. */

@@ -1,12 +1,19 @@
-import type { Bound, Database, Params } from '../clickhouse/database.ts';
+import type { Bound, Database } from '../clickhouse/database.ts';
 import type { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { createBatchLoader, mayBeOneValue } from './batch.ts';
-import type { Content, Loader, Member, RowSource } from './loader.ts';
+import type { Content, Loader, Refresh, RowSource } from './loader.ts';
 import { createJoiner, type Lookups } from './lookups.ts';
 import { contentWithin, shapeWithin } from './size-limits.ts';
+
+type Outcome = Content | ClientError;
+
+function failAlone(error: unknown): ClientError {
+  if (mayBeOneValue(error)) return error;
+  throw error;
+}
 
 /** Loads a view's rows once for the whole group, then gives each member its own, with its lookups joined. */
 export function createViewLoader(
@@ -19,14 +26,9 @@ export function createViewLoader(
   const { settings } = services;
   const { name, batchBy } = plan.definition;
 
-  async function readRows(
-    database: Database,
-    params: Params,
-  ): Promise<(member: Member) => Row[] | Promise<Row[]>> {
-    if (batchBy === undefined) {
-      const shared = await rows(database, params);
-      return () => shared;
-    }
+  /** Each member's rows, or why it has none. */
+  async function readRows(database: Database, { params, members }: Refresh): Promise<(Row[] | Error)[]> {
+    if (batchBy === undefined) return Array(members.length).fill(await rows(database, params));
     const loader = createBatchLoader({
       plan,
       parameter: batchBy,
@@ -34,28 +36,30 @@ export function createViewLoader(
       maxValueBytes: settings.maxResultBytes,
       read: (all, maxBytes) => rows(database, all, maxBytes),
     });
-    return ({ batchValue }) => loader.load(batchValue as Bound);
+    return loader.loadMany(members.map(({ batchValue }) => batchValue as Bound));
   }
 
-  return async ({ params, members, established, signal }) => {
+  return async (refresh) => {
+    const { members, established, signal } = refresh;
     const session = open({ view: name, established, signal });
-    const rowsOf = await readRows(session, params);
+    const found = await readRows(session, refresh);
     const joiner = createJoiner(services, lookups, session);
+    const finish = (value: unknown): Content => contentWithin(settings, value);
 
-    async function load(member: Member): Promise<Content | ClientError> {
+    // Thousands of members may pass here, so only those with lookups pay for promises.
+    const pending = members.map(({ joins }, position): Outcome | Promise<Outcome> => {
       try {
-        const value = shapeWithin(settings, plan, await rowsOf(member));
-        return contentWithin(
-          settings,
-          member.joins.length > 0 ? await joiner.join(value, member.joins) : value,
-        );
+        const own = found[position] as Row[] | Error;
+        if (own instanceof Error) throw own;
+        const value = shapeWithin(settings, plan, own);
+        return joins.length > 0 ? joiner.join(value, joins).then(finish).catch(failAlone) : finish(value);
       } catch (error) {
-        if (mayBeOneValue(error)) return error;
-        throw error;
+        return Promise.reject(error).catch(failAlone);
       }
-    }
-
-    const outcomes = await Promise.all(members.map(load));
+    });
+    const outcomes = pending.some((one) => one instanceof Promise)
+      ? await Promise.all(pending)
+      : (pending as Outcome[]);
     return { outcomes, asOfMs: session.startedAtMs, busyMs: session.busyMs, fromBackup: session.fromBackup };
   };
 }

@@ -25,8 +25,8 @@ interface Run extends Omit<Loaded, 'outcomes'> {
 
 interface Kept {
   readonly member: Member;
-  readonly outcome: Content | ClientError;
-  readonly run: Run;
+  outcome: Content | ClientError;
+  run: Run;
   unclaimedSinceMs: number | undefined;
 }
 
@@ -181,15 +181,10 @@ export class SharedGroup {
   #keep(members: readonly Member[], { outcomes, ...rest }: Loaded, startTick: number): Kept[] {
     const run = { ...rest, startTick, endTick: this.followers.tick() };
     return members.map((member, index) => {
-      const last = this.#kept.get(member.key);
-      if (last && last.run.startTick > startTick) return last;
-      const kept = {
-        member,
-        outcome: outcomes[index] as Kept['outcome'],
-        run,
-        unclaimedSinceMs: last?.unclaimedSinceMs,
-      };
-      this.#kept.set(member.key, kept);
+      const outcome = outcomes[index] as Kept['outcome'];
+      const kept = this.#kept.get(member.key) ?? { member, outcome, run, unclaimedSinceMs: undefined };
+      if (kept.run === run) this.#kept.set(member.key, kept);
+      else if (kept.run.startTick < startTick) Object.assign(kept, { outcome, run });
       return kept;
     });
   }
