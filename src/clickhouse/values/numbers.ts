@@ -58,7 +58,14 @@ export function bindInteger({ min, max }: TypeOfKind<'integer'>, value: unknown)
   return String(value);
 }
 
+/** Most amounts come spelt as `spell` would, and an insert may have thousands. */
+const CANONICAL = /^[1-9]\d*\.\d*[1-9]$/;
+
 export function bindDecimal({ precision, scale }: TypeOfKind<'decimal'>, value: unknown): Bound {
+  if (typeof value === 'string' && CANONICAL.test(value)) {
+    const point = value.indexOf('.');
+    if (point <= precision - scale && value.length - point - 1 <= scale) return value;
+  }
   const digits = digitsOf(value);
   if (!digits || digits.whole.length > precision - scale || digits.fraction.length > scale) {
     expected(`a number with at most ${precision - scale} digits before the point and ${scale} after it`);

@@ -8,9 +8,11 @@ const TIME =
 
 /** When a day starts in UTC, or NaN if the calendar has no such day. */
 function startOfDayMs(day: string): number {
-  const startMs = Date.parse(day);
-  // Date.parse rolls 31 February over into March.
-  return new Date(startMs).getUTCDate() === Number(day.slice(8)) ? startMs : Number.NaN;
+  const [year, month, date] = [+day.slice(0, 4), +day.slice(5, 7), +day.slice(8)];
+  // Date.UTC takes the year 26 for 1926, and rolls 31 February over into March.
+  if (year < 100 || month < 1 || month > 12 || date < 1) return Number.NaN;
+  const startMs = Date.UTC(year, month - 1, date);
+  return date <= 28 || startMs < Date.UTC(year, month) ? startMs : Number.NaN;
 }
 
 export function bindDate({ first, last }: TypeOfKind<'date'>, value: unknown): Bound {
