@@ -8,6 +8,7 @@ export interface Violation {
   message: string;
 }
 
+/** For each promise, so that one that is broken over and over cannot hide another. */
 const MOST_VIOLATIONS = 50;
 
 /** Gathers violations, and knows which writes have been acknowledged, and when. */
@@ -22,8 +23,9 @@ export class Checker {
   }
 
   require(promise: number, holds: boolean, describe: () => string) {
-    if (!holds && this.violations.length < MOST_VIOLATIONS)
-      this.violations.push({ promise, message: describe() });
+    if (holds) return;
+    const known = this.violations.filter((violation) => violation.promise === promise);
+    if (known.length < MOST_VIOLATIONS) this.violations.push({ promise, message: describe() });
   }
 }
 

@@ -30,6 +30,12 @@ describe('the checker fails', () => {
     expect(violations.map(({ promise }) => promise)).toContain(1);
   });
 
+  test('on one promise, however often another was broken before', () => {
+    const checker = new Checker();
+    for (const promise of [...Array(1000).fill(5), 1]) checker.require(promise, false, () => 'broken');
+    expect(checker.violations.map(({ promise }) => promise)).toEqual([...Array(50).fill(5), 1]);
+  });
+
   const result = (version: number, value: unknown) => ({
     data: { value },
     extensions: { live: { version, stale: false } },
