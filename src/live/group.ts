@@ -6,6 +6,8 @@ import { LONGEST_TIMER_MS } from '../units.ts';
 import type { Instance, Moment } from './instance.ts';
 import {
   isDue,
+  LONGEST_OUTAGE_RETRY_MS,
+  LONGEST_RETRY_MS,
   nextBoundaryMs,
   nextStartMs,
   QUIET,
@@ -15,9 +17,6 @@ import {
   step,
 } from './schedule.ts';
 
-/** An outage is retried often, as the guard's breaker makes that cheap. A failing query is not cheap. */
-const LONGEST_OUTAGE_RETRY_MS = 3000;
-const LONGEST_RETRY_MS = 30_000;
 const LONGEST_EMPTY_SCREEN_MS = 1000;
 
 export function heldError(): ClientError {

@@ -62,6 +62,10 @@ export function nextBoundaryMs(afterMs: number, everyMs: number): number {
   return (Math.floor(afterMs / everyMs) + 1) * everyMs;
 }
 
+/** An outage is retried often, as the guard's breaker makes that cheap. A failing query is not cheap. */
+export const LONGEST_OUTAGE_RETRY_MS = 3000;
+export const LONGEST_RETRY_MS = 30_000;
+
 /** Doubles with each failure in a row. `chance`, from 0 to 1, keeps groups from retrying in step. */
 export function retryDelayMs(failures: number, longestMs: number, chance: number): number {
   return Math.min(250 * 2 ** failures, longestMs) * (0.5 + chance / 2);
