@@ -3,7 +3,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { IResolvers } from '@graphql-tools/utils';
 import type { Plugin } from 'graphql-yoga';
 import { type Logger, pino } from 'pino';
-import { Registry } from 'prom-client';
 import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
 import type { Catalog } from './catalog/definitions.ts';
@@ -19,7 +18,7 @@ import { createLineup } from './lineup.ts';
 import { planCatalog } from './plans/plan-catalog.ts';
 import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
-import type { Services } from './services.ts';
+import { createServices } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
 import { createRouter } from './transport/router.ts';
@@ -71,7 +70,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const firstCatalog = readCatalog();
 
   const log = logger ?? pino({ level: settings.logLevel });
-  const services: Services = { settings, log, registry: new Registry() };
+  const services = createServices(settings, log);
   const cluster = createCluster(services);
   const guard = createGuard(services, cluster.sharedCap);
   const { open } = guard;

@@ -1,3 +1,4 @@
+import { getHeapStatistics } from 'node:v8';
 import bytes from 'bytes';
 import { z } from 'zod';
 import { OperatorError } from './errors.ts';
@@ -97,14 +98,25 @@ export const SETTINGS = {
   maxTokens: count.prefault(5000).describe('Tokens in a document'),
   maxResultRows: count.prefault(100_000).describe('Rows in one result'),
   maxResultBytes: size.prefault('32mb').describe('The size of one result'),
-  cacheBytes: size.prefault('128mb').describe('Memory for results that nobody subscribes to'),
+  memoryBytes: size.optional().describe('Memory for all that clients hold; 40% of the heap limit if unset'),
+  clientBytes: size.optional().describe('Memory for what one client holds; 10% of the heap limit if unset'),
+  cacheBytes: size
+    .optional()
+    .describe('Memory for results that nobody subscribes to; 10% of the heap limit if unset'),
   stateBytes: size.prefault('256mb').describe('Memory for the aggregate states of incremental refresh'),
 };
+
+function shareOfHeap(share: number): number {
+  return Math.floor(getHeapStatistics().heap_size_limit * share);
+}
 
 const settingsSchema = z
   .strictObject(SETTINGS)
   .transform(({ watchInterval, queryTimeout, initTimeout, heartbeat, drain, ...others }) => ({
     ...others,
+    memoryBytes: others.memoryBytes ?? shareOfHeap(0.4),
+    clientBytes: others.clientBytes ?? shareOfHeap(0.1),
+    cacheBytes: others.cacheBytes ?? shareOfHeap(0.1),
     watchIntervalMs: watchInterval,
     queryTimeoutMs: queryTimeout,
     initTimeoutMs: initTimeout,

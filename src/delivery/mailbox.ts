@@ -20,6 +20,8 @@ export interface Update {
   readonly live?: Liveness;
   /** The length of a view's result as JSON. */
   readonly bytes?: number;
+  /** Sent as `errors` beside the value: one for each row that was left out of it. */
+  readonly rowErrors?: readonly ClientError[];
   /** Sent as `errors` instead of a value. The subscription stays open. */
   readonly error?: ClientError;
 }

@@ -14,6 +14,8 @@ export interface Row {
   readonly item: unknown;
   /** The values of the plan's key columns. */
   readonly keys: readonly Bound[];
+  /** Why the row cannot be served exactly, in words that name no data. Then it has no `item`. */
+  readonly unfit?: string;
 }
 
 /** A field's SQL once ClickHouse has accepted it: how arguments go in, and how rows come out. */

@@ -1,9 +1,9 @@
 import { pino } from 'pino';
-import { Registry } from 'prom-client';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { traceSources } from '../../src/changes/trace-sources.ts';
 import { createCluster } from '../../src/cluster/cluster.ts';
 import { createGuard } from '../../src/guard/guard.ts';
+import { createServices } from '../../src/services.ts';
 import { readSettings } from '../../src/settings.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -23,7 +23,7 @@ const named = (text: string) => text.replaceAll('$', `t${tableCount}`);
 async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '10s') {
   const proxy = await startProxy(url);
   const settings = readSettings({ clickhouseUrl: proxy.url, watchInterval: '10ms', queryTimeout });
-  const services = { settings, log: pino({ level: 'silent' }), registry: new Registry() };
+  const services = createServices(settings, pino({ level: 'silent' }));
   const cluster = createCluster(services);
   const guard = createGuard(services, cluster.sharedCap);
   close = async () => {

@@ -1,7 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { pino } from 'pino';
-import { Registry } from 'prom-client';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import type { Follower } from '../../src/changes/follower.ts';
@@ -10,6 +9,7 @@ import type { BatchUpdate } from '../../src/feeds/batch-update.ts';
 import { createFeed } from '../../src/feeds/feed.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
+import { createServices } from '../../src/services.ts';
 import { readSettings } from '../../src/settings.ts';
 import { schemaFolder } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -24,7 +24,7 @@ async function openFeed(grace: string) {
     events: [Int!]! @feed(cursor: ["ts", "token", "tag"], grace: "${grace}", sql: "SELECT * FROM events") }`);
   const proxy = await startProxy(clickhouse.readonlyUrl);
   const settings = readSettings({ clickhouseUrl: proxy.url });
-  const services = { settings, log: pino({ level: 'silent' }), registry: new Registry() };
+  const services = createServices(settings, pino({ level: 'silent' }));
   const guard = createGuard(services, { acquire: async () => () => {} });
   const plans = await planCatalog(guard.open({ view: 'check', established: true }), loadCatalog(folder.path));
   const followers = new Set<Follower>();

@@ -1,0 +1,88 @@
+import { ClientError } from './errors.ts';
+import type { Settings } from './settings.ts';
+
+/** The last quarter of the process's budget is only for clients that hold less than this share of it. */
+const MODEST_SHARE = 1 / 1000;
+const RETRY_AFTER_MS = 5000;
+
+/** Memory that is kept for one client. */
+export interface Charge {
+  /** Throws as `Budget.charge` does if the charge grows, and then leaves it as it was. */
+  resize(bytes: number): void;
+  /** Safe to call twice. */
+  release(): void;
+}
+
+/**
+ * Counts the heap that clients make the gateway keep, for each client and for the process.
+ *
+ * A client that is below its limit is granted any one amount, so the largest request or result that the other
+ * limits allow can always be served. From then on it is refused until it has given some back.
+ */
+export class Budget {
+  readonly #limits: Pick<Settings, 'memoryBytes' | 'clientBytes'>;
+  readonly #bytesByClient = new Map<string, number>();
+  #bytes = 0;
+
+  constructor(limits: Pick<Settings, 'memoryBytes' | 'clientBytes'>) {
+    this.#limits = limits;
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  /** Why this client may not make the gateway keep more, if it may not. Ask before starting work for it. */
+  refusal(clientId: string): ClientError | undefined {
+    const { memoryBytes, clientBytes } = this.#limits;
+    const own = this.#bytesByClient.get(clientId) ?? 0;
+    if (own >= clientBytes) {
+      const message = `One client may use at most ${clientBytes} bytes of the gateway's memory. End some of your operations.`;
+      return new ClientError('RATE_LIMITED', message, { retryAfterMs: RETRY_AFTER_MS });
+    }
+    if (this.#bytes < (own < memoryBytes * MODEST_SHARE ? memoryBytes : memoryBytes * 0.75)) return undefined;
+    return new ClientError('UNAVAILABLE', 'The gateway is short of memory.', {
+      retryAfterMs: RETRY_AFTER_MS,
+    });
+  }
+
+  /** Throws `RATE_LIMITED` if the client has used up its budget, and `UNAVAILABLE` if the process has. */
+  charge(clientId: string, bytes: number): Charge {
+    const charge = new OpenCharge(this, clientId);
+    charge.resize(bytes);
+    return charge;
+  }
+
+  /** For `OpenCharge` alone. */
+  add(clientId: string, bytes: number): void {
+    const own = (this.#bytesByClient.get(clientId) ?? 0) + bytes;
+    if (own > 0) this.#bytesByClient.set(clientId, own);
+    else this.#bytesByClient.delete(clientId);
+    this.#bytes += bytes;
+  }
+}
+
+/** A class, as there are several for each subscriber and closures would take more memory. */
+class OpenCharge implements Charge {
+  #bytes = 0;
+  #isReleased = false;
+
+  constructor(
+    private readonly budget: Budget,
+    private readonly clientId: string,
+  ) {}
+
+  resize(bytes: number): void {
+    const growth = Math.ceil(bytes) - this.#bytes;
+    if (growth === 0 || this.#isReleased) return;
+    const refusal = growth > 0 && this.budget.refusal(this.clientId);
+    if (refusal) throw refusal;
+    this.budget.add(this.clientId, growth);
+    this.#bytes += growth;
+  }
+
+  release(): void {
+    this.resize(0);
+    this.#isReleased = true;
+  }
+}
