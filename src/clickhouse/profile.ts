@@ -14,7 +14,7 @@ export interface Profile {
  * With any other value, a result can be partial or old and not say so. These are ClickHouse's defaults, and
  * even a `readonly=1` user may send a setting's present value. So such a user fails only if the profile is unsafe.
  */
-const SAFE = {
+export const OVERRULED_SETTINGS = {
   read_overflow_mode: 'throw',
   read_overflow_mode_leaf: 'throw',
   group_by_overflow_mode: 'throw',
@@ -38,7 +38,7 @@ FROM system.settings WHERE name = 'max_execution_time'`;
 type Row = [readonlyLevel: string, isLimitFixed: number, limit: string, highestLimit: string | null];
 
 export async function readProfile(client: ClickHouseClient, timeoutMs: number): Promise<Profile> {
-  const rows = await ask(client, rowsRequest<Row>({ sql: SQL, settings: SAFE })).catch(
+  const rows = await ask(client, rowsRequest<Row>({ sql: SQL, settings: OVERRULED_SETTINGS })).catch(
     (error: QueryError) => {
       if (error.fault !== 'statement') throw error;
       // The statement is sound, so what is refused is the URL's database, or a setting.
@@ -53,7 +53,7 @@ export async function readProfile(client: ClickHouseClient, timeoutMs: number): 
   const seconds = Math.min(timeoutMs / 1000, ...limits.map(Number).filter(Boolean));
   return {
     canSet: readonlyLevel !== '1',
-    settings: isLimitFixed ? SAFE : { ...SAFE, max_execution_time: seconds },
+    settings: isLimitFixed ? OVERRULED_SETTINGS : { ...OVERRULED_SETTINGS, max_execution_time: seconds },
   };
 }
 
