@@ -34,7 +34,7 @@ export class Encoder {
   project(selection: Selection, update: Update): Message | undefined {
     const short = this.#short.get(selection);
     const known = short?.update === update ? short.message : this.#long.get(selection)?.get(update);
-    if (known || update.error) return known;
+    if (known || update.error || update.rowErrors?.length) return known;
     const { role, name, project } = selection;
     let json: string;
     try {

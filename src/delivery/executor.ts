@@ -29,8 +29,12 @@ export interface ExecutorOptions {
 }
 
 /** Says what is known about the results that an execution has read. Several are as old as the oldest. */
-function withLiveness(result: ExecutionResult, { operation }: Context): ExecutionResult {
-  const all = operation.served.splice(0).flatMap(({ live }) => live ?? []);
+function withLiveness(executed: ExecutionResult, { operation }: Context): ExecutionResult {
+  const served = operation.served.splice(0);
+  const rowErrors = served.flatMap((update) => update.rowErrors ?? []);
+  const result =
+    rowErrors.length > 0 ? { ...executed, errors: [...(executed.errors ?? []), ...rowErrors] } : executed;
+  const all = served.flatMap(({ live }) => live ?? []);
   const [oldest] = all.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
   if (!oldest) return result;
   const live = { ...oldest, stale: all.some(({ stale }) => stale) };
@@ -94,8 +98,8 @@ export function useSharedExecution({ sharing, mask }: ExecutorOptions): Plugin<C
     const source = await createSourceEventStream(args);
     if (!isAsyncIterable(source)) return source;
     const executeOnce = (update: Update): ExecutionResult => {
-      const { errors, data } = executeSync({ ...args, rootValue: update });
-      return withLiveness({ errors: errors?.map(mask), data }, args.contextValue);
+      const result = withLiveness(executeSync({ ...args, rootValue: update }), args.contextValue);
+      return { ...result, errors: result.errors?.map(mask) };
     };
     const mailbox = source as Mailbox;
     args.contextValue.operation.shared = {
