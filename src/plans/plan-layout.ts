@@ -1,15 +1,15 @@
-import { getNullableType, isListType, isObjectType } from 'graphql';
+import { type GraphQLObjectType, getNullableType, isListType, isNonNullType, isObjectType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { placeOf, type Report } from '../catalog/problems.ts';
-import { bindValue } from '../clickhouse/values/bind-value.ts';
-import { Mismatch } from '../clickhouse/values/mismatch.ts';
+import { badBytesOf, keyReader } from '../clickhouse/values/keys.ts';
+import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
 import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
-import { type Decode, plainDecoder } from '../clickhouse/values/wire.ts';
+import { type Decode, wireTypeOf } from '../clickhouse/values/wire.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { attempt } from './attempt.ts';
 import { matchName } from './match-name.ts';
 import type { QueryPlan, Row } from './plan.ts';
-import { missingColumn, type OutputContext, planObject, planOutput } from './plan-output.ts';
+import { holdsLookupKey, missingColumn, type OutputContext, planObject, planOutput } from './plan-output.ts';
 import { SCALARS } from './scalars.ts';
 
 /** What a query's rows must provide. */
@@ -34,7 +34,9 @@ export interface Selected {
 export interface Layout {
   readonly selected: readonly Selected[];
   readonly keyColumns: readonly string[];
-  /** Takes the values of `selected`, each cast to its wire type. Throws `Unfit`. */
+  /** What a query around the user's must select. */
+  readonly expressions: readonly string[];
+  /** Takes the values of `expressions`. */
   decode(wire: unknown[]): Row;
 }
 
@@ -44,12 +46,23 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
   const { name, field, place } = needs.definition;
   const columns = described.map((column) => ({ name: column.name, type: parseType(column.type) }));
   const selected: Selected[] = [];
-  const select = (column: Element, reference = quoteIdentifier(column.name as string)): number => {
-    const index = selected.findIndex((other) => other.name === column.name);
-    return index < 0 ? selected.push({ ...(column as Column), reference }) - 1 : index;
+  const expressions: string[] = [];
+  const indexOf = (expression: string): number =>
+    expressions.includes(expression) ? expressions.indexOf(expression) : expressions.push(expression) - 1;
+  const select = (column: Column, reference = quoteIdentifier(column.name)): number => {
+    const known = selected.find((other) => other.name === column.name);
+    if (!known) selected.push({ ...column, reference });
+    return indexOf(`CAST(${known?.reference ?? reference} AS ${wireTypeOf(column.type)})`);
   };
+  const selectBadBytes = ({ name, type }: Column): number | undefined => {
+    const expression = badBytesOf(quoteIdentifier(name), type);
+    return expression === undefined ? undefined : indexOf(expression);
+  };
+  const type = getNullableType(field.type);
+  const itemType = isListType(type) ? type.ofType : field.type;
   const context: OutputContext = {
     resolved: needs.resolved,
+    nullsList: isListType(type) && isNonNullType(itemType),
     attempt: ({ astNode, name: fieldName }, parent, plan) =>
       attempt(report, placeOf(astNode), `${name}: ${parent}.${fieldName}`, plan),
   };
@@ -58,19 +71,27 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
     (key) =>
       attempt(report, place, `${name}: ${needs.keys.argument}`, () => keyOf(key, columns, needs)) ?? [],
   );
-  const keys = keyColumns.map((column) => {
-    const [index, decode] = [select(column), plainDecoder(column.type)];
-    // A stored time may lie beyond what may be bound, and one such row must not stop a feed.
-    const type =
-      column.type.kind === 'time' ? { ...column.type, firstMs: -Infinity, lastMs: Infinity } : column.type;
-    return (wire: unknown[]) => bindValue(type, decode(wire[index]));
-  });
+  const keys = keyColumns.map((column) => keyReader(column.type, select(column), selectBadBytes(column)));
+  /** With U+FFFD for its bad bytes, the value that a lookup starts from could match another value's rows. */
+  const lookupKeys: { index: number; wanted: string }[] = [];
+
+  function planRow(rowType: GraphQLObjectType): Decode {
+    const selectFor: Parameters<typeof planObject>[2] = (column, rowField) => {
+      const index = holdsLookupKey(rowType, rowField) ? selectBadBytes(column as Column) : undefined;
+      if (index !== undefined) {
+        lookupKeys.push({
+          index,
+          wanted: `UTF-8 text in ${rowType}.${rowField.name}, which a lookup matches`,
+        });
+      }
+      return select(column as Column);
+    };
+    return planObject(rowType, columns, selectFor, context);
+  }
 
   function planItem(): Decode | undefined {
-    const type = getNullableType(field.type);
-    const itemType = isListType(type) ? type.ofType : field.type;
     const rowType = getNullableType(itemType);
-    if (isObjectType(rowType)) return planObject(rowType, columns, select, context);
+    if (isObjectType(rowType)) return planRow(rowType);
     if (keyColumns.length < needs.keys.names.length) return undefined;
     const column = loneColumn(columns, keyColumns, `${field.type}`);
     if (isListType(type) && column.type.kind === 'array' && SCALARS.has(`${rowType}`)) {
@@ -90,7 +111,17 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
   return {
     selected,
     keyColumns: keyColumns.map((column) => column.name),
-    decode: (wire) => ({ item: item?.(wire), keys: keys.map((key) => key(wire)) }),
+    expressions,
+    decode(wire) {
+      const rowKeys = keys.map((key) => key(wire));
+      try {
+        for (const { index, wanted } of lookupKeys) if (wire[index]) expected(wanted);
+        return { item: item?.(wire), keys: rowKeys };
+      } catch (error) {
+        if (!(error instanceof Unfit)) throw error;
+        return { item: undefined, keys: rowKeys, unfit: error.message };
+      }
+    },
   };
 }
 

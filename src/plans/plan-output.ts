@@ -3,10 +3,12 @@ import {
   type GraphQLField,
   type GraphQLObjectType,
   type GraphQLOutputType,
+  getNamedType,
   getNullableType,
   isAbstractType,
   isEnumType,
   isListType,
+  isNonNullType,
   isObjectType,
   isScalarType,
 } from 'graphql';
@@ -32,6 +34,8 @@ type Field = GraphQLField<unknown, unknown>;
 export interface OutputContext {
   /** The fields, as `Type.field`, that have a resolver of the user's. */
   readonly resolved: ReadonlySet<string>;
+  /** A null at this place, if its type forbids one, would spread upwards and null the whole list of rows. */
+  readonly nullsList: boolean;
   /** Runs one field's planning, and notes a `Mismatch` so that the other fields are checked too. */
   attempt(field: Field, parent: GraphQLObjectType, plan: () => void): void;
 }
@@ -43,7 +47,7 @@ export interface OutputContext {
 export function planObject(
   type: GraphQLObjectType,
   elements: readonly Element[],
-  indexOf: (element: Element) => number,
+  indexOf: (element: Element, field: Field) => number,
   context: OutputContext,
 ): Decode {
   const slots: { name: string; index: number; decode: Decode }[] = [];
@@ -57,7 +61,7 @@ export function planObject(
       if (!element) throw missingColumn(field.name, elements);
       checkReadable(element.type);
       const decode = isResolved ? plainDecoder(element.type) : planOutput(field.type, element.type, context);
-      slots.push({ name: field.name, index: indexOf(element), decode });
+      slots.push({ name: field.name, index: indexOf(element, field), decode });
     });
   }
   return orNull((wire: unknown[]) => {
@@ -66,11 +70,21 @@ export function planObject(
       try {
         object[name] = decode(wire[index]);
       } catch (error) {
-        throw error instanceof Unfit ? new Unfit(`${type}.${name}: ${error.message}`) : error;
+        if (error instanceof Unfit) error.message = `${type}.${name}: ${error.message}`;
+        throw error;
       }
     }
     return object;
   });
+}
+
+/** Whether a lookup finds its rows by this field's value, or by a value nested in it. */
+export function holdsLookupKey(parent: GraphQLObjectType, field: Field, seen = new Set<unknown>()): boolean {
+  const siblings = Object.values<Field>(parent.getFields());
+  if (siblings.some((sibling) => directiveOn(sibling, 'lookup')?.from === field.name)) return true;
+  const type = getNamedType(field.type);
+  if (!isObjectType(type) || seen.has(type) || directiveOn(field, 'lookup')) return false;
+  return Object.values<Field>(type.getFields()).some((inner) => holdsLookupKey(type, inner, seen.add(type)));
 }
 
 export function missingColumn(name: string, columns: readonly Element[]): Mismatch {
@@ -101,12 +115,26 @@ export function planOutput(
   if (isAbstractType(getNullableType(declared))) {
     throw new Mismatch(`${declared} is an interface or a union.`, 'Declare an object type.');
   }
-  const decode = source.kind === 'nothing' ? asIs : decoderOf(getNullableType(declared), source, context);
-  if (decode) return decode;
+  const nullsList = context.nullsList && isNonNullType(declared);
+  const decode =
+    source.kind === 'nothing'
+      ? asIs
+      : decoderOf(getNullableType(declared), source, { ...context, nullsList });
+  if (decode) return nullsList && mayBeNull(declared, source) ? refuseNull(decode, source) : decode;
   throw new Mismatch(
     `${declared} cannot be read from ${source.text}.`,
     `Declare it as ${naturalTypeOf(source)}, or convert it in the SQL.`,
   );
+}
+
+/** NaN and infinity are served as null, and so is the JSON text `null`. */
+function mayBeNull(declared: GraphQLOutputType, { kind, nullable }: ClickHouseType): boolean {
+  return nullable || kind === 'float' || (kind === 'string' && getNamedType(declared).name === 'JSON');
+}
+
+function refuseNull(decode: Decode, { kind }: ClickHouseType): Decode {
+  const wanted = kind === 'float' ? 'a finite number, not null, NaN or infinity' : 'a value, not null';
+  return (wire) => decode(wire) ?? expected(wanted);
 }
 
 function decoderOf(

@@ -1,9 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Report } from '../catalog/problems.ts';
 import { type Database, QueryError, type Statement } from '../clickhouse/database.ts';
-import { Unfit } from '../clickhouse/values/mismatch.ts';
-import { typesWithin } from '../clickhouse/values/types.ts';
-import { wireTypeOf } from '../clickhouse/values/wire.ts';
+import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteString } from '../sql/quote.ts';
 import { splitSettings } from '../sql/statements.ts';
 import { describeColumns } from './describe-columns.ts';
@@ -13,7 +11,6 @@ import { type Layout, type Needs, planLayout } from './plan-layout.ts';
 /** What the last column of each row says about it. */
 const SOUND = 0;
 const OTHER_TYPES = 1;
-const NOT_UTF8 = 2;
 
 /** What does not bear on how a type is read: zones, enum names, layout and storage. */
 const INCIDENTAL = /'(?:[^'\\]|\\.)*'|[ \n()]|LowCardinality/g;
@@ -31,18 +28,14 @@ export function unreadable(message: string, detail = message): QueryError {
  * that gives the rows also vouches for their types, so no ALTER can slip in between. `ignore(*)` keeps ClickHouse
  * from dropping a column that no field reads, such as a `throwIf`.
  */
-function wrap(sql: string, { selected }: Layout): string {
-  const casts = selected.map(({ reference, type }) => `CAST(${reference} AS ${wireTypeOf(type)})`);
+function wrap(sql: string, { selected, expressions }: Layout): string {
   const typeNames = selected.map(({ reference }) => `toTypeName(${reference})`);
   const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(INCIDENTAL.source)}, '')`;
   const planned = quoteString(selected.map(({ type }) => type.text.replace(INCIDENTAL, '')).join(';'));
-  const texts = selected
-    .filter(({ type }) => typesWithin(type).some(({ kind }) => kind === 'string' || kind === 'json'))
-    .map(({ reference }) => `isValidUTF8(toString(${reference})) = 0, ${NOT_UTF8}, `);
-  const verdict = `multiIf(${actual} != ${planned}, ${OTHER_TYPES}, ${texts.join('')}${SOUND}) + ignore(*)`;
+  const verdict = `if(${actual} != ${planned}, ${OTHER_TYPES}, ${SOUND}) + ignore(*)`;
   // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
   const { query, settings } = splitSettings(sql);
-  return `SELECT ${[...casts, verdict].join(', ')} FROM (${query}) ${settings}`;
+  return `SELECT ${[...expressions, verdict].join(', ')} FROM (${query}) ${settings}`;
 }
 
 /** Gives, rather than throws, a failure that new column types could explain. */
@@ -57,15 +50,11 @@ async function fetchRows(
   });
   if (rows instanceof QueryError) return rows;
   if (rows[0]?.at(-1) === OTHER_TYPES) return unreadable('The types of the result have changed.');
-  if (rows.some((row) => row.at(-1) === NOT_UTF8)) {
-    const message = 'The result holds a string that is not UTF-8.';
-    throw unreadable(message, `${message} Read it through toValidUTF8() or hex().`);
-  }
   try {
     return rows.map(layout.decode);
   } catch (error) {
-    if (!(error instanceof Unfit)) throw error;
-    throw unreadable(`The result does not fit its type: ${error.message}.`);
+    if (!(error instanceof Mismatch)) throw error;
+    throw unreadable(`The result cannot be read exactly: ${error.message}`);
   }
 }
 

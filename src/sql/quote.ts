@@ -20,6 +20,14 @@ export function quoteString(text: string): string {
   return `'${text.replace(/['\\\n\r\t\0]/g, escaped)}'`;
 }
 
+/** A string literal for bytes that need not be UTF-8. */
+export function quoteBytes(bytes: Buffer): string {
+  return quoteString(bytes.toString('latin1')).replace(
+    /[\x80-\xff]/g,
+    (byte) => `\\x${byte.charCodeAt(0).toString(16)}`,
+  );
+}
+
 export function quoteIdentifier(name: string): string {
   return `\`${name.replace(/[`\\\n\r\t\0]/g, escaped)}\``;
 }

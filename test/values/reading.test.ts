@@ -33,7 +33,9 @@ describe('promise 9: a readonly=1 user reads exact values', () => {
     ['Boolean', '2 > 1', true],
     ['String', "toLowCardinality(toNullable('华东'))", '华东'],
     ['String', "toFixedString('ab', 4)", 'ab'],
-    ['String', "toValidUTF8(unhex('FF'))", '\ufffd'],
+    ['String', "substring('café', 1, 4)", 'caf\ufffd'],
+    ['String', "toFixedString(unhex('FF22C3'), 4)", '\ufffd"\ufffd'],
+    ['JSON', "map(unhex('E58D'), [(1, unhex('FF'))])", { '\ufffd': [[1, '\ufffd']] }],
     ['String', 'NULL', null],
     ['DateTime', "toDateTime('2026-11-11 08:00:00', 'Asia/Shanghai')", '2026-11-11T00:00:00Z'],
     ['DateTime', "toDateTime64('2026-11-11 08:00:00.12', 6, 'Asia/Shanghai')", '2026-11-11T00:00:00.120000Z'],
@@ -63,14 +65,15 @@ describe('promise 9: a readonly=1 user reads exact values', () => {
     ['Float', 'toUInt64(9007199254740993)', 'Float holds exactly'],
     ['Float', "toDecimal128('0.12345678901234567891', 20)", 'Float holds exactly'],
     ['Boolean', '2', '0 or 1'],
-    ['String', "unhex('E58D')", 'not UTF-8'],
-    ['JSON', "map('a', [unhex('FF')])", 'not UTF-8'],
+    ['JSON', "map(unhex('FE'), 1, unhex('FF'), 2)", 'no key twice'],
     ['JSON', "map('a', 1, 'a', 2)", 'no key twice'],
     ['JSON', "'{broken'", 'JSON text'],
     ['Side', "'hold'", 'a value of Side'],
-  ])('%s from %s is an error, never a wrong value', async (type, expression, cause) => {
-    const failure = { code: 'QUERY_FAILED', fault: 'statement', message: expect.stringContaining(cause) };
-    await expect(read(type, `SELECT ${expression}`, 'enum Side { BUY }')).rejects.toMatchObject(failure);
+  ])('%s from %s is an unfit row, never a wrong value', async (type, expression, cause) => {
+    const view = await plan(`v: ${type}`, `SELECT ${expression}`, 'enum Side { BUY }');
+    expect(await view.read(database, { sql: view.sql })).toEqual([
+      { item: undefined, keys: [], unfit: expect.stringContaining(cause) },
+    ]);
   });
 });
 

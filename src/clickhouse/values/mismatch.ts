@@ -1,4 +1,4 @@
-/** Two types that can never meet. It is found while planning, and told to the operator. */
+/** Two types that can never meet. No row is to blame, so it is told to the operator. */
 export class Mismatch extends Error {
   readonly mend: string | undefined;
 

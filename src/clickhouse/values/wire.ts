@@ -1,4 +1,4 @@
-import { expected } from './mismatch.ts';
+import { expected, Mismatch } from './mismatch.ts';
 import { compareNumbers } from './numbers.ts';
 import type { ClickHouseType } from './types.ts';
 
@@ -79,7 +79,7 @@ export function plainDecoder(type: ClickHouseType): Decode {
 
 /** Takes each of the three spellings that `date_time_output_format` allows. */
 function isoTime(wire: string, precision: number): string {
-  if (wire[4] !== '-') expected('a time, but the profile has date_time_output_format = unix_timestamp');
+  if (wire[4] !== '-') throw new Mismatch('the profile has date_time_output_format = unix_timestamp.');
   if (wire[10] === 'T') return wire;
   return `${wire.slice(0, 10)}T${precision ? wire.slice(11) : wire.slice(11, 19)}Z`;
 }
