@@ -1,5 +1,5 @@
-import { Lineage } from '../changes/lineage.ts';
-import { readTableName } from '../changes/table-names.ts';
+import { Lineage } from '../analysis/lineage.ts';
+import { readTableName } from '../analysis/table-names.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { parametersIn } from '../plans/parameters.ts';
 import { descendants, readQueryTree, type TreeNode } from '../sql/query-tree.ts';

@@ -1,6 +1,11 @@
+import {
+  COUNTED_ENGINES,
+  FORWARDING_ENGINES,
+  IN_LOCAL_DATABASE,
+  mayRead,
+} from '../analysis/system-tables.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
-import { COUNTED_ENGINES, FORWARDING_ENGINES, IN_LOCAL_DATABASE, mayRead } from './system-tables.ts';
 
 /** What one poll saw. Equal fingerprints mean that nothing has changed. Plain JSON. */
 export interface Snapshot {

@@ -1,4 +1,4 @@
-import type { Sources } from './sources.ts';
+import type { Sources } from '../analysis/sources.ts';
 
 /** A view or feed that wants to hear about its sources. */
 export interface Follower {

@@ -1,6 +1,6 @@
+import type { Sources } from '../analysis/sources.ts';
+import { namesOf } from '../analysis/table-names.ts';
 import type { Follower } from './follower.ts';
-import type { Sources } from './sources.ts';
-import { namesOf } from './table-names.ts';
 
 /** The sources of one view or feed, and whoever follows them now. */
 export interface Subject {

@@ -1,7 +1,7 @@
 import { Counter } from 'prom-client';
+import { readTableName } from '../analysis/table-names.ts';
 import type { Services } from '../services.ts';
 import type { Followers } from './followers.ts';
-import { readTableName } from './table-names.ts';
 
 const LOG_LINES_PER_MINUTE = 10;
 const LOGGED_LENGTH = 200;

@@ -68,10 +68,10 @@ export class Watcher {
       const known = this.#known.get(table);
       this.#known.set(table, { definition, contents });
       if (known?.definition === definition && known.contents === contents) continue;
-      if (known && known.definition !== definition) this.#retracer.owe();
+      if (known && known.definition !== definition) this.#retracer.request();
       for (const subject of this.followers.readersOf(table) ?? []) changed.add(subject);
     }
-    if ((this.#layout ?? layout) !== layout) this.#retracer.owe();
+    if ((this.#layout ?? layout) !== layout) this.#retracer.request();
     this.#layout = layout;
     if (unseen.size === 0) {
       this.#comparedAtMs = Date.now();
@@ -84,7 +84,7 @@ export class Watcher {
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
     this.followers.change(changed);
-    if (this.#open) void this.#retracer.settle(() => this.#session(), this.#closing.signal);
+    if (this.#open) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
   }
 
   close(): void {
@@ -134,7 +134,7 @@ export class Watcher {
     }
     // Perhaps a grant was taken away. Until that is traced, everything is polled.
     this.#grants = undefined;
-    this.#retracer.owe();
+    this.#retracer.request();
     this.followers.change();
   }
 

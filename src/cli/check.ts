@@ -1,9 +1,9 @@
 import { loadCatalog } from '../catalog/load-catalog.ts';
 import { messageOf } from '../errors.ts';
-import { describePlans } from '../plans/describe-plans.ts';
 import { planCatalog } from '../plans/plan-catalog.ts';
 import { checkResolvers } from '../resolvers/check-resolvers.ts';
 import { readSettings, type SettingsInput } from '../settings.ts';
+import { describePlans } from './describe-plans.ts';
 import { printFromDatabase } from './print-from-database.ts';
 
 export function check(input: SettingsInput): Promise<void> {

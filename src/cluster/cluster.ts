@@ -1,8 +1,8 @@
+import type { Sources } from '../analysis/sources.ts';
+import { requireTableName } from '../analysis/table-names.ts';
 import type { Follow } from '../changes/follower.ts';
 import { Followers } from '../changes/followers.ts';
 import { createNotifier } from '../changes/notifications.ts';
-import type { Sources } from '../changes/sources.ts';
-import { requireTableName } from '../changes/table-names.ts';
 import { Watcher } from '../changes/watcher.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { SharedCap } from '../guard/shared-cap.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { namesOf } from '../changes/table-names.ts';
+import { namesOf } from '../analysis/table-names.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 
 /** The latest word on one table. A release is a hold that has already ended. Times are epoch times. */

@@ -1,4 +1,4 @@
-import { requireTableName } from '../changes/table-names.ts';
+import { requireTableName } from '../analysis/table-names.ts';
 import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { Holds } from './holds.ts';

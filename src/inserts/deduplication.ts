@@ -1,4 +1,4 @@
-import type { Table } from '../changes/system-tables.ts';
+import type { Table } from '../analysis/system-tables.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';

@@ -1,7 +1,7 @@
+import { Lineage } from '../analysis/lineage.ts';
+import type { Table } from '../analysis/system-tables.ts';
+import { readTableName } from '../analysis/table-names.ts';
 import { nearMiss } from '../catalog/problems.ts';
-import { Lineage } from '../changes/lineage.ts';
-import type { Table } from '../changes/system-tables.ts';
-import { readTableName } from '../changes/table-names.ts';
 import type { Bound, Database, Params } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteIdentifier, quoteString } from '../sql/quote.ts';

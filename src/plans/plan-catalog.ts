@@ -1,4 +1,5 @@
 import PQueue from 'p-queue';
+import { mergeSources } from '../analysis/trace-sources.ts';
 import { checkBatching } from '../batching/check-batching.ts';
 import type {
   Catalog,
@@ -10,15 +11,14 @@ import type {
 } from '../catalog/definitions.ts';
 import { directiveOn } from '../catalog/directives.ts';
 import { nearMiss, type Problem, SchemaError } from '../catalog/problems.ts';
-import { mergeSources } from '../changes/trace-sources.ts';
 import type { Bound, Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { ClientError, OperatorError } from '../errors.ts';
-import { checkFeed } from '../feeds/check-feed.ts';
 import { type InsertPlan, planInsert } from '../inserts/plan-insert.ts';
 import { attempt } from './attempt.ts';
+import { checkFeed } from './check-feed.ts';
 import { orderMatters } from './order-matters.ts';
 import type { LookupPlan, QueryPlan, ViewPlan } from './plan.ts';
 import { planInput } from './plan-input.ts';

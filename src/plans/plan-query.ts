@@ -1,7 +1,7 @@
 import { getNullableType, isListType } from 'graphql';
+import { traceSources } from '../analysis/trace-sources.ts';
 import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
 import type { Report } from '../catalog/problems.ts';
-import { traceSources } from '../changes/trace-sources.ts';
 import type { Bound, Database, Params } from '../clickhouse/database.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { attempt } from './attempt.ts';

@@ -1,10 +1,10 @@
+import type { Sources } from '../analysis/sources.ts';
 import type {
   FeedDefinition,
   LookupDefinition,
   SqlDefinition,
   ViewDefinition,
 } from '../catalog/definitions.ts';
-import type { Sources } from '../changes/sources.ts';
 import type { Bound, Database, Params, Statement } from '../clickhouse/database.ts';
 
 export type Args = Readonly<Record<string, unknown>>;

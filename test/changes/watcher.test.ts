@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { traceSources } from '../../src/changes/trace-sources.ts';
+import { traceSources } from '../../src/analysis/trace-sources.ts';
 import { createCluster } from '../../src/cluster/cluster.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import { createServices } from '../../src/services.ts';

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
+import { describePlans } from '../../src/cli/describe-plans.ts';
 import { connect } from '../../src/clickhouse/connect.ts';
-import { describePlans } from '../../src/plans/describe-plans.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { readSettings } from '../../src/settings.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';

@@ -1,10 +1,10 @@
+import type { Sources } from '../analysis/sources.ts';
 import type { Definition } from '../catalog/definitions.ts';
-import type { Sources } from '../changes/sources.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { explainIncremental } from '../loaders/incremental/incremental.ts';
+import type { ViewPlan } from '../plans/plan.ts';
+import type { Plans } from '../plans/plan-catalog.ts';
 import { formatDuration } from '../units.ts';
-import type { ViewPlan } from './plan.ts';
-import type { Plans } from './plan-catalog.ts';
 
 type Fact = readonly [label: string, text: string];
 

@@ -1,10 +1,10 @@
+import { Lineage } from '../analysis/lineage.ts';
+import type { Sources } from '../analysis/sources.ts';
+import { readTableName } from '../analysis/table-names.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import type { Database, Statement } from '../clickhouse/database.ts';
 import { OperatorError } from '../errors.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
-import { Lineage } from './lineage.ts';
-import type { Sources } from './sources.ts';
-import { readTableName } from './table-names.ts';
 
 /**
  * Finds all that the statements read. What cannot be traced or watched is reported as polled.

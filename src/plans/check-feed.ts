@@ -4,8 +4,8 @@ import { readViewTrees } from '../batching/views.ts';
 import type { Report } from '../catalog/problems.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { type Kind, parseType } from '../clickhouse/values/types.ts';
-import type { FeedPlan } from '../plans/plan.ts';
 import { readQueryTree, type TreeNode, under } from '../sql/query-tree.ts';
+import type { FeedPlan } from './plan.ts';
 
 /** What sorts and compares alike, and survives the trip through a cursor. A float may be NaN, which does neither. */
 const ORDERED: readonly Kind[] = [

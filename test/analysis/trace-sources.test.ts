@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { mergeSources, traceSources } from '../../src/changes/trace-sources.ts';
+import { mergeSources, traceSources } from '../../src/analysis/trace-sources.ts';
 import { OperatorError } from '../../src/errors.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { openDatabase } from '../support/plans.ts';
