@@ -1,6 +1,5 @@
-import type { Bound, Database, Params } from '../clickhouse/database.ts';
+import type { Bound, Params } from '../clickhouse/database.ts';
 import { type ClientError, toClientError } from '../errors.ts';
-import type { Row } from '../plans/plan.ts';
 
 /** A selected `@lookup` field with its arguments bound. Plain JSON, so that it can be keyed and shared. */
 export interface Join {
@@ -59,9 +58,6 @@ export interface Loaded {
 
 /** Fetches a group's results. A rejection fails every member. */
 export type Loader = (refresh: Refresh) => Promise<Loaded>;
-
-/** Gives the rows of a view's SQL for one set of parameters: by running it, or incrementally. */
-export type RowSource = (database: Database, params: Params, maxBytes?: number) => Promise<Row[]>;
 
 /** Gives a rejection as every member's outcome. A query that failed has kept ClickHouse busy; an outage has not. */
 export async function loadOrFail(loader: Loader, refresh: Refresh): Promise<Loaded> {

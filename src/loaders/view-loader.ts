@@ -1,10 +1,11 @@
-import type { Bound, Database } from '../clickhouse/database.ts';
+import type { Bound } from '../clickhouse/database.ts';
 import type { ClientError } from '../errors.ts';
-import type { OpenSession } from '../guard/session.ts';
+import type { OpenSession, Session } from '../guard/session.ts';
 import type { Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { createBatchLoader, mayBeOneValue } from './batch.ts';
-import type { Content, Loader, Refresh, RowSource } from './loader.ts';
+import type { RowSource } from './incremental/incremental.ts';
+import type { Content, Loader, Refresh } from './loader.ts';
 import { createJoiner, type Lookups } from './lookups.ts';
 import { contentWithin, shapeWithin } from './size-limits.ts';
 
@@ -27,14 +28,14 @@ export function createViewLoader(
   const { name, batchBy } = plan.definition;
 
   /** Each member's rows, or why it has none. */
-  async function readRows(database: Database, { params, members }: Refresh): Promise<(Row[] | Error)[]> {
-    if (batchBy === undefined) return Array(members.length).fill(await rows(database, params));
+  async function readRows(session: Session, { params, members }: Refresh): Promise<(Row[] | Error)[]> {
+    if (batchBy === undefined) return Array(members.length).fill(await rows(session, params, {}));
     const loader = createBatchLoader({
       plan,
       parameter: batchBy,
       params,
       maxValueBytes: settings.maxResultBytes,
-      read: (all, maxBytes) => rows(database, all, maxBytes),
+      read: (all, maxBytes) => rows(session, all, { maxBytes }),
     });
     return loader.loadMany(members.map(({ batchValue }) => batchValue as Bound));
   }

@@ -18,6 +18,12 @@ export interface Row {
   readonly unfit?: string;
 }
 
+/** How large a result may be. */
+export interface ReadLimits {
+  readonly maxBytes?: number;
+  readonly maxRows?: number;
+}
+
 /** A field's SQL once ClickHouse has accepted it: how arguments go in, and how rows come out. */
 export interface QueryPlan<Definition extends SqlDefinition = SqlDefinition> {
   readonly definition: Definition;
@@ -39,7 +45,7 @@ export interface QueryPlan<Definition extends SqlDefinition = SqlDefinition> {
    */
   bind(args: Args): Params;
   /** Runs `sql`, or any statement with the same columns, and reads its rows exactly and in order. */
-  read(database: Database, statement: Statement): Promise<Row[]>;
+  read(database: Database, statement: Statement & ReadLimits): Promise<Row[]>;
   /** The field's value: all the items, or the only one. Throws if a single value has several rows. */
   shape(rows: readonly Row[]): unknown;
 }

@@ -1,15 +1,18 @@
 import { LRUCache } from 'lru-cache';
-import type { Database, Statement } from '../../clickhouse/database.ts';
+import type { Database, Params, Statement } from '../../clickhouse/database.ts';
 import { digest } from '../../digest.ts';
-import type { Row, ViewPlan } from '../../plans/plan.ts';
+import type { Session } from '../../guard/session.ts';
+import type { ReadLimits, Row, ViewPlan } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
-import type { RowSource } from '../loader.ts';
 import { IncrementalQuery } from './incremental-query.ts';
 import { reasonOf } from './ineligible.ts';
 import { createMetrics } from './metrics.ts';
 import { Pace } from './pace.ts';
 import { Mismatch } from './self-check.ts';
 import { splitQuery } from './split-query.ts';
+
+/** Gives the rows of a view's SQL for one set of parameters: by running it, or incrementally. */
+export type RowSource = (session: Session, params: Params, limits: ReadLimits) => Promise<Row[]>;
 
 export interface Incremental {
   /** The view's rows: from kept aggregate states where that is sure and faster, else by the full query. */
@@ -87,8 +90,8 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       return mismatch.message;
     }
 
-    return async (database, params, maxBytes) => {
-      const full = { sql: plan.sql, params, maxBytes };
+    return async (database, params, limits) => {
+      const full = { sql: plan.sql, params, ...limits };
       const key = digest(plan.fingerprint, params);
       const pace = paces.get(key) ?? new Pace();
       const isTried = isOn && pace.isWorthTrying(Date.now()) && !refreshing.has(key);
