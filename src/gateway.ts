@@ -15,6 +15,7 @@ import { OperatorError } from './errors.ts';
 import { createGuard } from './guard/guard.ts';
 import { createInserter } from './inserts/inserter.ts';
 import { createLineup } from './lineup.ts';
+import type { QueryPlan } from './plans/plan.ts';
 import { planCatalog } from './plans/plan-catalog.ts';
 import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
@@ -92,8 +93,23 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     pages,
   });
 
+  /** A view freezes as a whole. Feeds and lookups are read piece by piece, so each read must mind the holds. */
+  function honourHolds<Plan extends QueryPlan>(plan: Plan): Plan {
+    const read: QueryPlan['read'] = (...args) => cluster.unlessHeld(plan.sources, () => plan.read(...args));
+    return { ...plan, read };
+  }
+
   async function serve(catalog: Catalog): Promise<void> {
-    const plans = await planCatalog(open({ view: 'start-up', established: true, signal }), catalog, resolved);
+    const checked = await planCatalog(
+      open({ view: 'start-up', established: true, signal }),
+      catalog,
+      resolved,
+    );
+    const plans = {
+      ...checked,
+      feeds: checked.feeds.map(honourHolds),
+      lookups: new Map([...checked.lookups].map(([name, plan]) => [name, honourHolds(plan)])),
+    };
     const { views, feeds, commit } = lineup.prepare(plans);
     const charge = ({ id }: { id: string }): Promise<void> => cluster.limiter.consume(id);
     const schema = buildExecutableSchema(
@@ -103,7 +119,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     );
     await cluster.start(open, [
       ...plans.views.map((view) => view.followed),
-      ...plans.feeds.map((feed) => feed.sources),
+      ...[...plans.feeds, ...plans.lookups.values()].map((plan) => plan.sources),
     ]);
     served = {
       schema,

@@ -1,4 +1,5 @@
 import type { Sources } from '../analysis/sources.ts';
+import { ClientError } from '../errors.ts';
 
 /** A view or feed that wants to hear about its sources. */
 export interface Follower {
@@ -8,6 +9,12 @@ export interface Follower {
   doubted(): void;
   /** A hold on one of the sources began or ended. Called during `follow` if one is in force. */
   held(isHeld: boolean): void;
+}
+
+export function heldError(): ClientError {
+  return new ClientError('UNAVAILABLE', 'The table is on hold while its data is reloaded.', {
+    retryAfterMs: 3000,
+  });
 }
 
 /** Returns the way to stop following. While nothing is followed, the watcher asks nothing. */

@@ -1,6 +1,6 @@
 import type { Sources } from '../analysis/sources.ts';
 import { namesOf } from '../analysis/table-names.ts';
-import type { Follower } from './follower.ts';
+import { type Follower, heldError } from './follower.ts';
 
 /** The sources of one view or feed, and whoever follows them now. */
 export interface Subject {
@@ -25,7 +25,7 @@ export class Followers {
   /** How many follow now. */
   count = 0;
 
-  constructor(private readonly isHeld: (name: string) => boolean) {}
+  constructor(private readonly isHeld: (table: string) => boolean) {}
 
   get subjects(): Subject[] {
     return [...this.#subjects.values()];
@@ -67,6 +67,24 @@ export class Followers {
     };
   }
 
+  /** Gives what `read` gives, unless a source is on hold at any time until then: it may be half filled. */
+  async unlessHeld<T>(sources: Sources, read: () => Promise<T>): Promise<T> {
+    let wasHeld = false;
+    const ignore = (): void => {};
+    const held = (): void => {
+      wasHeld = true;
+    };
+    const unfollow = this.follow(sources, { changed: ignore, doubted: ignore, held });
+    try {
+      if (wasHeld) throw heldError();
+      const result = await read();
+      if (wasHeld) throw heldError();
+      return result;
+    } finally {
+      unfollow();
+    }
+  }
+
   readersOf(name: string): ReadonlySet<Subject> | undefined {
     return this.#readers.get(name);
   }
@@ -88,7 +106,7 @@ export class Followers {
   /** To be called when a hold has begun or ended. */
   applyHolds(): void {
     for (const subject of this.#subjects.values()) {
-      if (subject.isHeld === subject.sources.tables.flatMap(namesOf).some(this.isHeld)) continue;
+      if (subject.isHeld === subject.sources.tables.some(this.isHeld)) continue;
       subject.isHeld = !subject.isHeld;
       for (const follower of subject.followers) follower.held(subject.isHeld);
       if (!subject.isHeld) this.change([subject]);

@@ -24,6 +24,7 @@ export interface Cluster {
   readonly sharedCap: SharedCap;
   readonly limiter: Limiter;
   readonly follow: Follow;
+  readonly unlessHeld: Followers['unlessHeld'];
   /** Joins the other nodes, and takes the watcher's baseline of these sources. Call it whenever they change. */
   start(open: OpenSession, sources: readonly Sources[]): Promise<void>;
   /** A loader that costs ClickHouse the same however many nodes call it. */
@@ -70,6 +71,7 @@ export function createCluster(services: Services): Cluster {
       watcher?.wake();
       return unfollow;
     },
+    unlessHeld: (sources, read) => followers.unlessHeld(sources, read),
     async start(open, sources) {
       followers.track(sources);
       await peers.start(() => open({ view: 'start-up', established: true }));

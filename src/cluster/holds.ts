@@ -25,29 +25,31 @@ export class Holds {
   }
 
   get inForce(): Hold[] {
-    return this.all.filter(({ table }) => this.isHeld(table));
+    return this.all.filter(({ untilMs }) => untilMs > Date.now());
   }
 
-  isHeld(name: string): boolean {
-    return (this.#byTable.get(name)?.untilMs ?? 0) > Date.now();
+  /**
+   * Whether a `database.table` is on hold, under that name or its bare one. A later release under either name
+   * frees it. So releasing one database's table leaves the others of that name held.
+   */
+  isHeld(table: string): boolean {
+    const words = namesOf(table).flatMap((name) => this.#byTable.get(name) ?? []);
+    const releasedAtMs = Math.max(...words.map(({ setAtMs, untilMs }) => (untilMs === 0 ? setAtMs : 0)));
+    return words.some(({ setAtMs, untilMs }) => untilMs > Date.now() && setAtMs > releasedAtMs);
   }
 
   /** Holds a table from now on, or releases it if `forMs` is 0. Gives what to tell the other nodes. */
   set(name: string, forMs: number): Hold[] {
     const nowMs = Date.now();
-    // A table may be released by its other name.
-    const aliases = [...this.#byTable.keys()].filter(
-      (held) => namesOf(held)[1] === name || namesOf(name)[1] === held,
-    );
-    const holds = [...new Set([name, ...(forMs > 0 ? [] : aliases)])].map((table) => {
-      const last = this.#byTable.get(table);
-      return {
-        table,
-        setAtMs: Math.max(nowMs, (last?.setAtMs ?? 0) + 1),
-        untilMs: forMs > 0 ? nowMs + forMs : 0,
-        keptUntilMs: Math.max(nowMs + forMs, last?.keptUntilMs ?? 0),
-      };
-    });
+    const covered = this.all.filter(({ table }) => namesOf(table).includes(name));
+    const earlier = [...covered, ...this.all.filter(({ table }) => namesOf(name).includes(table))];
+    const word = {
+      setAtMs: Math.max(nowMs, ...earlier.map(({ setAtMs }) => setAtMs + 1)),
+      untilMs: forMs > 0 ? nowMs + forMs : 0,
+      keptUntilMs: Math.max(nowMs + forMs, ...earlier.map(({ keptUntilMs }) => keptUntilMs)),
+    };
+    const names = new Set([name, ...(forMs > 0 ? [] : covered.map(({ table }) => table))]);
+    const holds = [...names].map((table) => ({ table, ...word }));
     this.merge(holds);
     return holds;
   }

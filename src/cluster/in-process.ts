@@ -12,7 +12,8 @@ export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
     if (!file) return;
     try {
       node.holds.merge(readHolds(file));
-      writeHolds(file, node.holds.inForce);
+      // A release can be an exception to a hold on a bare name, so it is kept while any hold is.
+      writeHolds(file, node.holds.inForce.length > 0 ? node.holds.all : []);
     } catch (error) {
       log.warn(
         { err: error, file },

@@ -1,6 +1,6 @@
+import { heldError } from '../changes/follower.ts';
 import { Mailbox, type Seat, type Update } from '../delivery/mailbox.ts';
 import { type ClientError, toClientError } from '../errors.ts';
-import { heldError } from '../live/group.ts';
 import { type BatchUpdate, batchUpdate, type Standing } from './batch-update.ts';
 import { NO_ROWS, type Page } from './feed-source.ts';
 import { backOff, pause } from './pause.ts';

@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
-import type { Follow, Follower } from '../changes/follower.ts';
+import { type Follow, type Follower, heldError } from '../changes/follower.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
-import { heldError } from '../live/group.ts';
 import { type BatchUpdate, batchUpdate, type Standing } from './batch-update.ts';
 import { type FeedSource, NO_ROWS, type Page } from './feed-source.ts';
 import { backOff, pause } from './pause.ts';

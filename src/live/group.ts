@@ -1,5 +1,6 @@
+import { heldError } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
-import { ClientError } from '../errors.ts';
+import type { ClientError } from '../errors.ts';
 import { type Loaded, type Loader, loadOrFail } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
@@ -18,11 +19,6 @@ import {
 } from './schedule.ts';
 
 const LONGEST_EMPTY_SCREEN_MS = 1000;
-
-export function heldError(): ClientError {
-  const message = 'The view is on hold while its data is reloaded.';
-  return new ClientError('UNAVAILABLE', message, { retryAfterMs: LONGEST_OUTAGE_RETRY_MS });
-}
 
 /** What a group needs of its view. */
 export interface GroupHost {

@@ -1,5 +1,5 @@
 import type { Caller } from '../access/caller.ts';
-import type { Follow, Follower } from '../changes/follower.ts';
+import { type Follow, type Follower, heldError } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
 import type { Mailbox } from '../delivery/mailbox.ts';
 import { digest } from '../digest.ts';
@@ -8,7 +8,7 @@ import type { Join, Loader, Member } from '../loaders/loader.ts';
 import type { ViewPlan } from '../plans/plan.ts';
 import { quoteString } from '../sql/quote.ts';
 import { type Admit, Arrivals } from './admission.ts';
-import { Group, type GroupHost, heldError } from './group.ts';
+import { Group, type GroupHost } from './group.ts';
 import { Instance, type Moment } from './instance.ts';
 import type { Linger } from './linger.ts';
 import type { ViewMonitor, ViewStatus } from './monitor.ts';

@@ -119,10 +119,33 @@ describe.each([
     const later = await watchAll('total');
     for (const { last } of later) expect(last.errors[0].extensions.code).toBe('UNAVAILABLE');
     await rig.sell(6);
-    await node(2).admin('release', { table: 'default.sales' });
+    await node(2).admin('release', { table: 'sales' });
     for (const watcher of later) await watcher.shows(6);
     expect([...watchers, ...later].flatMap(({ values }) => values())).not.toContain(0);
     expect((await node(0).status()).cluster.holds).toEqual([]);
+  });
+
+  test("promise 5: releasing one database's table leaves the hold on its bare name for the others", async () => {
+    await start();
+    await rig.sell(5);
+    const watchers = await watchAll('total');
+    await node(0).admin('hold', { table: 'sales', for: '1h' });
+    await clickhouse.sql('TRUNCATE sales');
+    await node(1).admin('release', { table: 'other.sales' });
+    for (const { query } of nodes) {
+      expect(await query('total')).toMatchObject({
+        data: { value: 5 },
+        extensions: { live: { stale: true } },
+      });
+    }
+    await rig.sell(6);
+    await node(2).admin('release', { table: 'default.sales' });
+    for (const watcher of watchers) await watcher.shows(6);
+
+    await Promise.all(nodes.map(({ close }) => close()));
+    await start();
+    expect((await node(0).query('total')).data.value).toBe(6);
+    await node(0).admin('release', { table: 'sales' });
   });
 
   test('a hold expires by itself', async () => {

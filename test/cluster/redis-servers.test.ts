@@ -1,4 +1,7 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { pipeline } from 'node:stream';
 import { generate } from 'selfsigned';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { remoteControl } from '../../src/cluster/remote-control.ts';
@@ -141,4 +144,24 @@ test('with Sentinel, nodes follow a failover', async () => {
   await rig.sell(1);
   await replica.client.publish(`${rig.prefix}:insert`, 'sales');
   for (const watcher of watchers) await watcher.shows(1);
+});
+
+test('promise 5: a primary that becomes a replica counts as down, and nodes connect again', async () => {
+  const [old, next] = [await redisWith(), await redisWith()];
+  // As a DNS name does, it leads new connections to the primary and leaves the open ones alone.
+  let primary = old;
+  const address = createServer((client) =>
+    pipeline(client, connect(primary.port, '127.0.0.1'), client, () => {}),
+  );
+  await once(address.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void address.close());
+  const [first, second] = await rig.addNodes(2, { redisUrl: `redis://127.0.0.1:${address.address().port}` });
+  await first.sees(2);
+  await old.client.replicaof('127.0.0.1', next.port);
+  await Promise.all([first.sees(1, 'down'), second.sees(1, 'down')]);
+  expect((await first.admin('hold', { table: 'other' })).status).toBe(503);
+
+  primary = next;
+  await Promise.all([first.sees(2), second.sees(2)]);
+  expect((await first.admin('hold', { table: 'other' })).status).toBe(200);
 });

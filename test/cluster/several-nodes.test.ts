@@ -336,7 +336,8 @@ describe('holds', () => {
     line.cut();
     await far.sees(1, 'down');
     expect((await far.admin('hold', { table: 'other', for: '1h' })).status).toBe(503);
-    await near.admin('release', { table: 'sales' });
+    expect((await near.admin('hold', { table: 'sales', for: '1h' })).status).toBe(503);
+    expect((await near.admin('release', { table: 'sales' })).status).toBe(200);
     line.restore();
     for (const { status } of [far, near]) {
       await until(async () => (await status()).cluster.holds.map(({ table }) => table).join() === 'other');

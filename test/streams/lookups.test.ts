@@ -172,3 +172,32 @@ describe('@lookup', () => {
     });
   });
 });
+
+describe('promise 5: while its table is on hold, a lookup', () => {
+  test('of an entity is unavailable', async () => {
+    const gateway = await serve(
+      clickhouse,
+      SCHEMA.replace(/type Subscription.*/s, 'type Subscription { one: Int! @live(sql: "SELECT 1") }'),
+    );
+    const query = `{ _entities(representations: [{ __typename: "Shop", id: 2 }]) { ... on Shop { products { id } } } }`;
+    expect(await (await gateway.admin('hold', { table: 'products' })).json()).toMatchObject({ isRead: true });
+    expect((await post(gateway.url, query)).errors).toMatchObject([{ extensions: { code: 'UNAVAILABLE' } }]);
+    await gateway.admin('release', { table: 'products' });
+    expect((await post(gateway.url, query)).data._entities).toEqual([{ products: [{ id: 20 }] }]);
+  });
+
+  test('makes its feed wait', async () => {
+    await clickhouse.sql('CREATE OR REPLACE TABLE stops (ts DateTime64(3), shop_id UInt32) ENGINE = Memory');
+    const feed = 'stops: [Place!]! @feed(cursor: ["ts"], grace: "1m", sql: "SELECT * FROM stops")';
+    const gateway = await serve(clickhouse, `${SCHEMA} extend type Subscription { ${feed} }`);
+    const stops = gateway.subscribe('subscription { stops { shop { name } } }');
+    await stops.next();
+    await gateway.admin('hold', { table: 'shops' });
+    await clickhouse.sql('TRUNCATE shops');
+    await gateway.insert('stops', 'VALUES (now64(3), 1)');
+    expect(await stops.next()).toMatchObject({ data: { stops: [] }, extensions: { live: { stale: true } } });
+    await clickhouse.sql("INSERT INTO shops VALUES (1, 'Tea again', 'cn')");
+    await gateway.admin('release', { table: 'shops' });
+    expect((await stops.next()).data.stops).toEqual([{ shop: { name: 'Tea again' } }]);
+  });
+});

@@ -122,7 +122,17 @@ export class Link extends EventEmitter<LinkEvents> {
   }
 
   #ping(): void {
-    if (this.redis.status === 'ready') this.publish(this.inbox, '').catch(() => {});
+    if (this.redis.status === 'ready') this.#pingPrimary().catch((error) => this.#fail(error));
+  }
+
+  /** A replica passes a message to its own listeners alone, so the nodes on it would be cut off unawares. */
+  async #pingPrimary(): Promise<void> {
+    if (!(await this.redis.info('replication')).includes('role:slave')) {
+      await this.publish(this.inbox, '');
+      return;
+    }
+    this.#fail(new Error('It is a replica, not the primary.'));
+    for (const client of [this.redis, this.#listener]) client.disconnect();
   }
 
   #echoed(): void {

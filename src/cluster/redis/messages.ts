@@ -21,6 +21,6 @@ export type Message =
   | { readonly type: 'sync' }
   | { readonly type: 'changed' }
   | { readonly type: 'polled'; readonly scope: string; readonly snapshot: Snapshot }
-  /** Answered with whether a view reads the table. */
+  /** Answered with a `Confirmation`. */
   | { readonly type: 'hold'; readonly holds: readonly Hold[] }
   | LoadMessage;

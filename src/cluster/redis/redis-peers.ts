@@ -12,7 +12,7 @@ import type { Message } from './messages.ts';
 import { Roster } from './roster.ts';
 import { readScope } from './scope.ts';
 import { Sharing } from './sharing.ts';
-import { spreadHold, syncHolds } from './stored-holds.ts';
+import { type Confirmation, spreadHold, syncHolds } from './stored-holds.ts';
 
 /** How long a stalled node or Redis may delay an insert's answer, a start or a shutdown. */
 const WAIT_MS = 1000;
@@ -91,7 +91,10 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
         return message.scope === scope && node.polled(message.snapshot, isOwn);
       case 'hold':
         node.holds.merge(message.holds);
-        return message.holds.some(({ table }) => node.followers.readersOf(table));
+        return {
+          isRead: message.holds.some(({ table }) => node.followers.readersOf(table)),
+          nodes: roster.known + 1,
+        } satisfies Confirmation;
       case 'load':
         return sharing.serve(message, signal);
     }

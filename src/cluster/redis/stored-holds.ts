@@ -20,12 +20,23 @@ export async function syncHolds(link: Link, holds: Holds): Promise<void> {
   holds.merge(stored.map((text) => holdSchema.parse(JSON.parse(text))));
 }
 
+/** A node's answer to a hold. */
+export interface Confirmation {
+  /** One of its views, feeds or lookups reads the table. */
+  readonly isRead: boolean;
+  /** How many nodes it has heard from in the last minute, itself included. */
+  readonly nodes: number;
+}
+
 /** Waits until every node has applied the hold. Gives whether a view reads its table, or undefined without nodes. */
 export async function spreadHold(mail: Mail, holds: readonly Hold[]): Promise<boolean | undefined> {
-  const answers = await mail.askAll({ type: 'hold', holds }, CONFIRM_MS);
-  if (answers.includes(null)) {
-    const message = 'Not every node has confirmed. Check Redis and the nodes, then try again.';
+  const answers = (await mail.askAll({ type: 'hold', holds }, CONFIRM_MS)) as (Confirmation | null)[];
+  // A node that is cut off from Redis would go on reading the table. One that misses a release only stays stale.
+  const isRelease = holds.every(({ untilMs }) => untilMs === 0);
+  if (answers.some((answer) => !answer || (!isRelease && answer.nodes > answers.length))) {
+    const message =
+      'Not every node has confirmed. Check Redis and the nodes, then try again. A node that died counts for a minute.';
     throw new ClientError('UNAVAILABLE', message, { retryAfterMs: CONFIRM_MS });
   }
-  return answers.length > 0 ? answers.includes(true) : undefined;
+  return answers.length > 0 ? answers.some((answer) => answer?.isRead) : undefined;
 }
