@@ -12,7 +12,7 @@ export interface Statement {
   /** One statement, with no FORMAT clause. Each `{name:Type}` is filled by the server from `params`. */
   readonly sql: string;
   readonly params?: Params;
-  /** Only for a user who may change settings: see `Database.canSet`. */
+  /** Only for a user who may change settings: see `Database.canSet`. They arrive through any proxy. */
   readonly settings?: Readonly<Record<string, string | number>>;
   /** Temporary tables that the statement may read: Native bytes, or text in Values format. */
   readonly externalTables?: readonly { name: string; structure: string; data: Buffer | string }[];
@@ -26,7 +26,7 @@ export interface Database {
   rows<Row extends unknown[] = unknown[]>(statement: Statement): Promise<Row[]>;
   /** The whole answer in Native format. */
   native(statement: Statement): Promise<Buffer>;
-  /** Runs an INSERT whose data is `body`. It is never retried and never goes to the backup. */
+  /** Runs an `INSERT … FORMAT name` whose data is `body`. It is never retried and never goes to the backup. */
   write(statement: Statement, body: string): Promise<void>;
   /** False for a `readonly=1` user. */
   canSet(): Promise<boolean>;

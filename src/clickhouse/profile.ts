@@ -1,13 +1,18 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ClickHouseClient } from '@clickhouse/client';
 import type { QueryError, Statement } from './database.ts';
-import { failure } from './failures.ts';
-import { rowsRequest } from './request.ts';
-import { ask } from './send.ts';
+import { failure, isFault } from './failures.ts';
+import { rowsRequest, withSettingsClause } from './request.ts';
+import { ask, newQueryId } from './send.ts';
 
 /** What the user's settings profile allows, and what is sent with every statement to overrule it. */
 export interface Profile {
   readonly canSet: boolean;
   readonly settings: NonNullable<Statement['settings']>;
+  /** A proxy drops settings from the URL, as chproxy does, so they must be written into each statement. */
+  readonly needsSettingsClause: boolean;
+  /** False if a proxy replaces the id of each query. Then the gateway cannot find a query to kill it. */
+  readonly keepsQueryId: boolean;
 }
 
 /**
@@ -32,13 +37,26 @@ export const OVERRULED_SETTINGS = {
   offset: 0,
 };
 
-const SQL = `SELECT toString(getSetting('readonly')), readonly, value, max
+const SQL = `SELECT queryID(), toString(getSetting('readonly')), readonly, value, max
 FROM system.settings WHERE name = 'max_execution_time'`;
 
-type Row = [readonlyLevel: string, isLimitFixed: number, limit: string, highestLimit: string | null];
+type Row = [
+  queryId: string,
+  readonlyLevel: string,
+  isLimitFixed: number,
+  limit: string,
+  highestLimit: string | null,
+];
 
-export async function readProfile(client: ClickHouseClient, timeoutMs: number): Promise<Profile> {
-  const rows = await ask(client, rowsRequest<Row>({ sql: SQL, settings: OVERRULED_SETTINGS })).catch(
+/** With the profile that was `known` before, this is one statement as long as nothing has changed. */
+export async function readProfile(
+  client: ClickHouseClient,
+  timeoutMs: number,
+  known?: Profile,
+): Promise<Profile> {
+  const request = rowsRequest<Row>({ sql: SQL, settings: OVERRULED_SETTINGS });
+  const queryId = newQueryId('control');
+  const rows = await ask(client, { ...request, sql: withSettingsClause(request) }, queryId).catch(
     (error: QueryError) => {
       if (error.fault !== 'statement') throw error;
       // The statement is sound, so what is refused is the URL's database, or a setting.
@@ -48,13 +66,26 @@ export async function readProfile(client: ClickHouseClient, timeoutMs: number): 
       throw failure('login', error.detail + mend, error.errorNumber);
     },
   );
-  const [readonlyLevel, isLimitFixed, ...limits] = rows[0] as Row;
+  const [receivedId, readonlyLevel, isLimitFixed, ...limits] = rows[0] as Row;
   // This ends the queries of a gateway that has died. It never raises the profile's own limit.
   const seconds = Math.min(timeoutMs / 1000, ...limits.map(Number).filter(Boolean));
-  return {
-    canSet: readonlyLevel !== '1',
-    settings: isLimitFixed ? OVERRULED_SETTINGS : { ...OVERRULED_SETTINGS, max_execution_time: seconds },
-  };
+  const settings = isLimitFixed ? OVERRULED_SETTINGS : { ...OVERRULED_SETTINGS, max_execution_time: seconds };
+  const profile = { canSet: readonlyLevel !== '1', settings, keepsQueryId: receivedId === queryId };
+  if (known && isDeepStrictEqual(known, { ...known, ...profile })) return known;
+  const trustsUrl = profile.keepsQueryId && (await takeEffectFromUrl(client, settings));
+  return { ...profile, needsSettingsClause: !trustsUrl };
+}
+
+async function takeEffectFromUrl(client: ClickHouseClient, settings: Profile['settings']): Promise<boolean> {
+  const sql = `SELECT name, value FROM system.settings WHERE name IN ('${Object.keys(settings).join("', '")}')`;
+  try {
+    const values = new Map(await ask(client, rowsRequest<[string, string]>({ sql, settings })));
+    return Object.entries(settings).every(([name, value]) => values.get(name) === String(value));
+  } catch (error) {
+    // A setting that was not overruled can fail this very statement, as `use_query_cache` does.
+    if (isFault(error, 'statement', 'view')) return false;
+    throw error;
+  }
 }
 
 export function refusesSetting({ errorNumber }: QueryError): boolean {

@@ -30,8 +30,11 @@ export class Reaper {
     this.#client = client;
   }
 
-  /** The caller keeps `request` open meanwhile, as its end is the best proof that the query has ended. */
-  reap(queryId: string, request: Promise<unknown>): Reaping {
+  /**
+   * The caller keeps `request` open meanwhile, as its end is the best proof that the query has ended. It is the
+   * only proof unless `hasOwnId`: a KILL then finds nothing, and only tells whether the server answers.
+   */
+  reap(queryId: string, request: Promise<unknown>, hasOwnId: boolean): Reaping {
     let state: 'open' | 'broken' | 'ended' = 'open';
     const settled = request
       .then(() => true, provesEnd)
@@ -40,8 +43,9 @@ export class Reaper {
       });
     // Gives whether the query may still be running. A user who may not stop it can only wait for the request.
     const stop = (): Promise<boolean> =>
-      this.#stop(queryId).catch((error) =>
-        isFault(error, 'server') ? Promise.reject(error) : state === 'open',
+      this.#stop(queryId).then(
+        (wasRunning) => (hasOwnId ? wasRunning : state === 'open'),
+        (error) => (isFault(error, 'server') ? Promise.reject(error) : state === 'open'),
       );
 
     const follow = async (attempt: Promise<boolean>): Promise<void> => {

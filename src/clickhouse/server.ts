@@ -6,7 +6,7 @@ import { cancelled, failure, provesEnd } from './failures.ts';
 import { openClient } from './open-client.ts';
 import { type Profile, readProfile, refusesSetting } from './profile.ts';
 import { Reaper } from './reaper.ts';
-import type { Request } from './request.ts';
+import { type Request, withSettingsClause } from './request.ts';
 import { newQueryId, send } from './send.ts';
 
 export type Limits = Pick<Settings, 'queryTimeoutMs' | 'maxResultBytes'>;
@@ -30,6 +30,7 @@ export class Server {
   /** The way to hang up on each query that has not ended, by its id. */
   readonly #running = new Map<string, AbortController>();
   #profile: Promise<Profile> | undefined;
+  #lastProfile: Profile | undefined;
   #isClosed = false;
 
   constructor(url: string, limits: Limits) {
@@ -39,7 +40,7 @@ export class Server {
   }
 
   profile(): Promise<Profile> {
-    this.#profile ??= readProfile(this.#client, this.#limits.queryTimeoutMs).catch((error) => {
+    this.#profile ??= this.#readProfile().catch((error) => {
       this.#profile = undefined;
       throw error;
     });
@@ -48,7 +49,7 @@ export class Server {
 
   /** Proves that the server runs queries, by reading the profile afresh. Other statements do not wait for it. */
   async probe(): Promise<void> {
-    this.#profile = Promise.resolve(await readProfile(this.#client, this.#limits.queryTimeoutMs));
+    this.#profile = Promise.resolve(await this.#readProfile());
   }
 
   async run<Answer>(request: Request<Answer>, { name, signal, onEnd }: RunOptions): Promise<Answer> {
@@ -58,12 +59,14 @@ export class Server {
       const profile = await this.profile();
       // ClickHouse drops the comment from a query that has parameters, so the id and the log have the name too.
       const comment = `livehouse: ${name}`;
-      const sql = `/* ${comment} */ ${request.sql}`;
       const settings = {
         ...profile.settings,
         ...(profile.canSet && { log_comment: comment }),
         ...request.settings,
       };
+      // The profile tells only whether its own settings arrive, so a statement's own always go in a clause.
+      const needsClause = profile.needsSettingsClause || request.settings !== undefined;
+      const sql = `/* ${comment} */ ${needsClause ? withSettingsClause({ ...request, settings }) : request.sql}`;
       if (signal?.aborted || this.#isClosed) throw cancelled();
       const maxBytes = request.maxBytes ?? Math.max(this.#limits.maxResultBytes, LEAST_DEFAULT_BYTES);
       const hangUp = new AbortController();
@@ -72,7 +75,7 @@ export class Server {
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
         if (refusesSetting(error)) this.#profile = undefined;
         if (provesEnd(error) || this.#isClosed) throw error;
-        const reaping = this.#reaper.reap(queryId, sent);
+        const reaping = this.#reaper.reap(queryId, sent, profile.keepsQueryId);
         ended = reaping.ended.then(() => hangUp.abort());
         // A slow query and a frozen server look alike, until the KILL is answered or not.
         if (error.fault === 'view' && error.code !== 'RESULT_TOO_LARGE') await reaping.answered;
@@ -92,6 +95,11 @@ export class Server {
     await this.#reaper.close([...this.#running.keys()]);
     for (const hangUp of this.#running.values()) hangUp.abort();
     await this.#client.close();
+  }
+
+  async #readProfile(): Promise<Profile> {
+    this.#lastProfile = await readProfile(this.#client, this.#limits.queryTimeoutMs, this.#lastProfile);
+    return this.#lastProfile;
   }
 
   #inTime<Answer>(sent: Promise<Answer>, signal: AbortSignal | undefined): Promise<Answer> {

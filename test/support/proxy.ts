@@ -23,12 +23,17 @@ export type Hook = (request: SeenRequest) => void | Tampering | Promise<void | T
 
 export type TestProxy = Awaited<ReturnType<typeof startProxy>>;
 
+export interface ProxyOptions {
+  /** The only URL parameters that are passed on, as by chproxy. Without `query_id`, each query gets a new id. */
+  keptParameters?: readonly string[];
+}
+
 /** A TCP proxy that makes faults. For an `http:` target it also records requests and runs hooks on them. */
-export async function startProxy(targetUrl: string) {
+export async function startProxy(targetUrl: string, options: ProxyOptions = {}) {
   const target = new URL(targetUrl);
   const requests: SeenRequest[] = [];
   const hooks: { beforeRequest?: Hook; beforeResponse?: Hook } = {};
-  const relay = target.protocol === 'http:' ? createRelay(target, requests, hooks) : undefined;
+  const relay = target.protocol === 'http:' ? createRelay(target, requests, hooks, options) : undefined;
   const upstreamPort = relay ? await listen(relay) : Number(target.port);
 
   const sockets = new Set<Socket>();
@@ -101,11 +106,14 @@ function createRelay(
   target: URL,
   requests: SeenRequest[],
   hooks: { beforeRequest?: Hook; beforeResponse?: Hook },
+  { keptParameters }: ProxyOptions,
 ) {
   async function relay(incoming: http.IncomingMessage, outgoing: http.ServerResponse) {
-    const { method, headers, url: path = '/' } = incoming;
+    const { method, headers, url = '/' } = incoming;
     const sent = await buffer(incoming);
-    const search = new URL(path, target).searchParams;
+    const { pathname, searchParams: search } = new URL(url, target);
+    const kept = [...search].filter(([name]) => keptParameters?.includes(name));
+    const path = keptParameters ? `${pathname}?${new URLSearchParams(kept)}` : url;
     const body = sent.toString();
     const seen = { sql: search.get('query') ?? body, search, headers, body, ended: false };
     requests.push(seen);
