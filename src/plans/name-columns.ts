@@ -49,15 +49,16 @@ export function aliasExpressions(sql: string): string {
   const fresh = namer(
     tokens.flatMap((token, at) => (spells(tokens, at + 1, '(') ? [] : (nameOf(token) ?? []))),
   );
-  const aliases = selectItemsOf(tokens)
-    .filter(isUnnamed)
-    .map((item) => {
-      const words = item.flatMap((token) => nameOf(token) ?? []);
-      return { end: item.at(-1)?.end, name: fresh(camelCase(words.slice(0, 3).join(' '))) };
-    });
+  const items = selectItemsOf(tokens);
+  const aliases = items.filter(isUnnamed).map((item) => {
+    const words = item.flatMap((token) => nameOf(token) ?? []);
+    return { end: item.at(-1)?.end, name: fresh(camelCase(words.slice(0, 3).join(' '))) };
+  });
+  // ClickHouse allows a comma after the last item only while that has no alias.
+  const after = tokens[tokens.indexOf(items.at(-1)?.at(-1) as Token) + 1];
   return aliases.reduceRight(
     (text, { end, name }) => `${text.slice(0, end)} AS ${name}${text.slice(end)}`,
-    sql,
+    after?.text === ',' ? sql.slice(0, after.start) + sql.slice(after.end) : sql,
   );
 }
 

@@ -53,15 +53,19 @@ async function printView(database: Database, selected: string, name: string): Pr
   };
 
   // The user's own text goes first, so that an error quotes what they wrote.
-  await describe(selected);
+  const asWritten = { sql: selected, columns: await describe(selected) };
   const aliased = aliasExpressions(selected);
-  const found = await describe(aliased);
+  // Where ClickHouse takes no alias, an outer query gives the names instead.
+  const { sql: inner, columns: found } = await describe(aliased).then(
+    (columns) => ({ sql: aliased, columns }),
+    (error) => (isFault(error, 'statement') ? asWritten : Promise.reject(error)),
+  );
   for (const { name, type } of found) {
     matchName(name, found);
     checkReadable(parseType(type));
   }
   const sql = renameColumns(
-    aliased,
+    inner,
     found.map(({ name }) => name),
   );
   const columns = (await describe(sql)).map(({ name, type }) => ({ name, type: parseType(type) }));

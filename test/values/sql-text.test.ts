@@ -72,7 +72,12 @@ describe('statements', () => {
       query: 'SELECT 1',
       settings: 'settings a = 1, b = 2',
     });
-    for (const sql of ['SELECT settings FROM t', 'SELECT 1 SETTINGS a = 1 UNION ALL SELECT 2']) {
+    for (const sql of [
+      'SELECT settings FROM t',
+      'SELECT 1 + settings s, b FROM t',
+      'FROM t ORDER BY settings DESC, b',
+      'SELECT 1 SETTINGS a = 1 UNION ALL SELECT 2',
+    ]) {
       expect(splitSettings(sql)).toEqual({ query: sql, settings: '' });
     }
   });
