@@ -16,6 +16,7 @@ import { nearMiss } from '../catalog/problems.ts';
 import type { Bound } from '../clickhouse/database.ts';
 import { bindValue, jsonText } from '../clickhouse/values/bind-value.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
+import type { FinerTimes } from '../clickhouse/values/times.ts';
 import { type ClickHouseType, type TypeOfKind, typesWithin } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
 import { matchName } from './match-name.ts';
@@ -34,14 +35,19 @@ type Convert = (value: unknown) => unknown;
 /**
  * How an input's values are bound as a ClickHouse type. Throws a `Mismatch` if they never could be.
  * The binder throws `BAD_USER_INPUT`, or `FORBIDDEN` for a claim. A list that is null binds `[]`.
+ * A claim's time is never cut, since it would then stand for a value that the token does not grant.
  */
-export function planInput(input: Input, target: ClickHouseType): (value: unknown) => Bound {
+export function planInput(
+  input: Input,
+  target: ClickHouseType,
+  finerTimes: FinerTimes = 'refuse',
+): (value: unknown) => Bound {
   const convert = converterOf(input, input.type, target);
   const claim = directiveOn(input, 'claim')?.name;
   return (value) => {
     try {
       if (claim !== undefined && value == null) expected('a value');
-      return bindValue(target, convert(value));
+      return bindValue(target, convert(value), claim === undefined ? finerTimes : 'refuse');
     } catch (error) {
       if (!(error instanceof Unfit)) throw error;
       throw claim === undefined
@@ -146,7 +152,13 @@ function tupleConverterOf(input: Input, type: GraphQLInputObjectType, target: Ty
     const field = fields[filled.indexOf(element)] as Input;
     checkNull(field, field.type, element.type);
     const convert = converterOf(field, field.type, element.type);
-    return (value: unknown) => convert((value as Record<string, unknown>)[field.name]);
+    const isClaim = directiveOn(field, 'claim') !== undefined;
+    return (value: unknown) => {
+      const converted = convert((value as Record<string, unknown>)[field.name]);
+      // The tuple may be bound with its times cut, so a claim's must be found to fit before that.
+      if (isClaim) bindValue(element.type, converted);
+      return converted;
+    };
   });
   return (value) => converters.map((convert) => convert(value));
 }

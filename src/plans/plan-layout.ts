@@ -1,6 +1,7 @@
 import { type GraphQLObjectType, getNullableType, isListType, isNonNullType, isObjectType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { placeOf, type Report } from '../catalog/problems.ts';
+import { binaryDecoder, binaryOf, needsBinary } from '../clickhouse/values/binary.ts';
 import { badBytesOf, keyReader } from '../clickhouse/values/keys.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
 import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
@@ -49,10 +50,15 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
   const expressions: string[] = [];
   const indexOf = (expression: string): number =>
     expressions.includes(expression) ? expressions.indexOf(expression) : expressions.push(expression) - 1;
+  const binaryDecoders = new Map<number, (base64: string) => unknown>();
   const select = (column: Column, reference = quoteIdentifier(column.name)): number => {
     const known = selected.find((other) => other.name === column.name);
     if (!known) selected.push({ ...column, reference });
-    return indexOf(`CAST(${known?.reference ?? reference} AS ${wireTypeOf(column.type)})`);
+    const value = known?.reference ?? reference;
+    if (!needsBinary(column.type)) return indexOf(`CAST(${value} AS ${wireTypeOf(column.type)})`);
+    const index = indexOf(binaryOf(value));
+    binaryDecoders.set(index, binaryDecoder(column.type));
+    return index;
   };
   const selectBadBytes = ({ name, type }: Column): number | undefined => {
     const expression = badBytesOf(quoteIdentifier(name), type);
@@ -107,6 +113,7 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
     return (wire) => decode((wire as unknown[])[index]);
   }
   const item = attempt(report, place, name, planItem);
+  const binaries = [...binaryDecoders];
 
   return {
     selected,
@@ -116,6 +123,7 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
       const rowKeys = keys.map((key) => key(wire));
       try {
         for (const { index, wanted } of lookupKeys) if (wire[index]) expected(wanted);
+        for (const [index, decode] of binaries) wire[index] = decode(wire[index] as string);
         return { item: item?.(wire), keys: rowKeys };
       } catch (error) {
         if (!(error instanceof Unfit)) throw error;
@@ -132,6 +140,12 @@ function familyOf({ kind }: ClickHouseType): string {
 function keyOf(name: string, columns: readonly Column[], { keyType }: Needs): Column {
   const column = matchName(name, columns);
   if (!column) throw missingColumn(name, columns);
+  if (needsBinary(column.type)) {
+    throw new Mismatch(
+      `the column "${column.name}" is ${column.type.text}, which cannot be a key.`,
+      'Use a number, a string or a tuple of them.',
+    );
+  }
   if (keyType && familyOf(keyType) !== familyOf(column.type)) {
     throw new Mismatch(
       `the column "${column.name}" is ${column.type.text}, but its parameter holds ${keyType.text}.`,

@@ -16,7 +16,7 @@ import { directiveOn } from '../catalog/directives.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
 import { compareNumbers, EXACT_DIGITS } from '../clickhouse/values/numbers.ts';
-import { type ClickHouseType, type Element, typesWithin } from '../clickhouse/values/types.ts';
+import { type ClickHouseType, type Element, isReadable } from '../clickhouse/values/types.ts';
 import {
   asIs,
   type Decode,
@@ -97,7 +97,7 @@ export function missingColumn(name: string, columns: readonly Element[]): Mismat
 }
 
 export function checkReadable(source: ClickHouseType): void {
-  if (typesWithin(source).some(({ kind }) => kind === 'other')) {
+  if (!isReadable(source)) {
     const mend = source.text.includes('AggregateFunction')
       ? 'Use its -Merge function'
       : 'CAST it to a plain type';

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Report } from '../catalog/problems.ts';
 import { type Database, QueryError, type Statement } from '../clickhouse/database.ts';
+import { needsBinary } from '../clickhouse/values/binary.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteString } from '../sql/quote.ts';
 import { splitSettings } from '../sql/statements.ts';
@@ -14,6 +15,8 @@ const OTHER_TYPES = 1;
 
 /** What does not bear on how a type is read: zones, enum names, layout and storage. */
 const INCIDENTAL = /'(?:[^'\\]|\\.)*'|[ \n()]|LowCardinality/g;
+/** In RowBinary an enum is sent by number, so there its names count. */
+const INCIDENTAL_IN_BINARY = /[ \n()]|LowCardinality/g;
 
 /** ClickHouse's numbers for the errors that a CAST meets once its column has changed or gone. */
 const CAST_ERRORS = new Set([6, 38, 41, 42, 43, 47, 53, 70, 349]);
@@ -29,9 +32,10 @@ export function unreadable(message: string, detail = message): QueryError {
  * from dropping a column that no field reads, such as a `throwIf`.
  */
 function wrap(sql: string, { selected, expressions }: Layout): string {
+  const incidental = selected.some(({ type }) => needsBinary(type)) ? INCIDENTAL_IN_BINARY : INCIDENTAL;
   const typeNames = selected.map(({ reference }) => `toTypeName(${reference})`);
-  const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(INCIDENTAL.source)}, '')`;
-  const planned = quoteString(selected.map(({ type }) => type.text.replace(INCIDENTAL, '')).join(';'));
+  const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(incidental.source)}, '')`;
+  const planned = quoteString(selected.map(({ type }) => type.text.replace(incidental, '')).join(';'));
   const verdict = `if(${actual} != ${planned}, ${OTHER_TYPES}, ${SOUND}) + ignore(*)`;
   // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
   const { query, settings } = splitSettings(sql);

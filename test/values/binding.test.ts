@@ -1,8 +1,10 @@
 import fc from 'fast-check';
+import { buildSchema } from 'graphql';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { bindValue } from '../../src/clickhouse/values/bind-value.ts';
 import { Unfit } from '../../src/clickhouse/values/mismatch.ts';
 import { parseType } from '../../src/clickhouse/values/types.ts';
+import { type Input, planInput } from '../../src/plans/plan-input.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
 
@@ -54,6 +56,33 @@ describe('promise 9: a value that ClickHouse would alter is refused', () => {
     ['Dynamic', [1]],
   ])('%s', (type, values) => {
     for (const value of values) expect(() => bind(type, value), String(value).slice(0, 40)).toThrow(Unfit);
+  });
+});
+
+describe('a time that is finer than its type', () => {
+  const { at, times, range, since, scope } = Object.fromEntries(
+    (
+      buildSchema(`scalar DateTime directive @claim(name: String!) on ARGUMENT_DEFINITION | INPUT_FIELD_DEFINITION
+        input Range { from: DateTime! } input Scope { from: DateTime! @claim(name: "since") }
+        type Query { v(at: DateTime!, times: [DateTime!], range: Range!, since: DateTime @claim(name: "since"), scope: Scope!): Int }`)
+        .getQueryType()
+        ?.getFields().v.args ?? []
+    ).map((argument) => [argument.name, argument]),
+  );
+  const FINE = '2026-01-01T00:00:00.987Z';
+  const cut = (input: Input, type: string, value: unknown) => planInput(input, parseType(type), 'cut')(value);
+
+  it('is cut for a parameter, towards the past and at any depth', () => {
+    expect(cut(at, 'DateTime', FINE)).toBe("'1767225600'");
+    expect(cut(at, 'DateTime64(1)', '1969-12-31T23:59:50.19Z')).toBe("'-0000000009.9'");
+    expect(cut(times, 'Array(DateTime64(2))', [FINE])).toBe("['1767225600.98']");
+    expect(cut(range, 'Tuple(from DateTime)', { from: FINE })).toBe("('1767225600')");
+  });
+
+  it('is refused for a claim, and wherever cutting is not asked for', () => {
+    expect(() => cut(since, 'DateTime', FINE)).toThrow('whole seconds');
+    expect(() => cut(scope, 'Tuple(from DateTime)', { from: FINE })).toThrow('whole seconds');
+    expect(() => planInput(at, parseType('DateTime'))(FINE)).toThrow('whole seconds');
   });
 });
 

@@ -53,6 +53,7 @@ describe('promise 9: a readonly=1 user reads exact values', () => {
       { a: { b: '18446744073709551615' }, c: [0.5] },
     ],
     ['JSON', `'{"id 1": 9007199254740993, "n": 1.50}'`, { 'id 1': '9007199254740993', n: 1.5 }],
+    ['JSON', "map((1, 'x')::Tuple(a UInt8, b String), 2)", { '{"a":1,"b":"x"}': 2 }],
     ['JSON', '[(1.5, 2)]::Ring', [[1.5, 2]]],
     ['[[Int!]!]', '[]', [[]]],
   ])('%s from %s', async (type, expression, value) => {
@@ -68,6 +69,12 @@ describe('promise 9: a readonly=1 user reads exact values', () => {
     ['JSON', "map(unhex('FE'), 1, unhex('FF'), 2)", 'no key twice'],
     ['JSON', "map('a', 1, 'a', 2)", 'no key twice'],
     ['JSON', "'{broken'", 'JSON text'],
+    ['JSON', "'[1.2.3]'", 'JSON text'],
+    ['JSON', "'2026-01-02'", 'JSON text'],
+    ['JSON', "repeat('[', 5000) || repeat(']', 5000)", 'at most 500 deep'],
+    ['JSON', `('{"' || repeat('a.', 600) || 'a":1}')::JSON`, 'at most 500 deep'],
+    ['JSON', `('{"' || repeat('a.', 20000) || 'a":1}')::JSON`, 'at most 500 deep'],
+    ['JSON', 'map(nan, 1)', 'keys are finite'],
     ['Side', "'hold'", 'a value of Side'],
   ])('%s from %s is an unfit row, never a wrong value', async (type, expression, cause) => {
     const view = await plan(`v: ${type}`, `SELECT ${expression}`, 'enum Side { BUY }');
@@ -164,6 +171,22 @@ describe('SQL as people write it', () => {
       SETTINGS join_use_nulls = 1, offset = 1, limit = 2`;
     const { views } = await planSchema(fullDatabase, oneView('v: [Int]!', sql));
     expect(await readValue(fullDatabase, views[0])).toEqual([1, null]);
+  });
+
+  it.each<[string, number[]]>([
+    ['(SELECT 1) UNION ALL (SELECT 2) SETTINGS max_threads = 1', [1, 2]],
+    ['SELECT 1 UNION DISTINCT ((SELECT 2)) -- both\nSETTINGS max_threads = 1;', [1, 2]],
+    ['(SELECT number FROM numbers(2)) EXCEPT (SELECT 0) FORMAT JSON SETTINGS max_threads = 1', [1]],
+    ["(SELECT getSetting('max_block_size')) SETTINGS max_block_size = 7", [7]],
+    ["(SELECT toUInt8(getSetting('join_use_nulls'))) SETTINGS join_use_nulls", [1]],
+    [
+      "SELECT getSetting('max_block_size') + getSetting('max_joined_block_size_rows') SETTINGS max_block_size = 7 FORMAT JSON SETTINGS max_joined_block_size_rows = 1",
+      [8],
+    ],
+    ['SELECT 1,', [1]],
+  ])('%s', async (sql, values) => {
+    const { views } = await planSchema(fullDatabase, oneView('v: [Int!]!', sql));
+    expect(((await readValue(fullDatabase, views[0])) as number[]).sort()).toEqual(values);
   });
 
   it('reads a column whose name changes with a parameter', async () => {

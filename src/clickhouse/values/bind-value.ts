@@ -3,7 +3,7 @@ import { quoteString } from '../../sql/quote.ts';
 import type { Bound } from '../database.ts';
 import { expected } from './mismatch.ts';
 import { bindDecimal, bindFloat, bindInteger } from './numbers.ts';
-import { bindDate, bindTime } from './times.ts';
+import { bindDate, bindTime, type FinerTimes } from './times.ts';
 import type { ClickHouseType, TypeOfKind } from './types.ts';
 
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
@@ -14,7 +14,7 @@ const LONE_SURROGATE = /\p{Surrogate}/u;
  * ClickHouse would wrap, round, roll over or turn into a default. The literal does not depend on the type's
  * width, scale or zone, so a key bound as one type can be compared with a column of a similar one.
  */
-export function bindValue(type: ClickHouseType, value: unknown): Bound {
+export function bindValue(type: ClickHouseType, value: unknown, finerTimes: FinerTimes = 'refuse'): Bound {
   if (value === null || value === undefined) return type.nullable ? 'NULL' : expected('a value, not null');
   switch (type.kind) {
     case 'integer':
@@ -26,7 +26,7 @@ export function bindValue(type: ClickHouseType, value: unknown): Bound {
     case 'date':
       return bindDate(type, value);
     case 'time':
-      return bindTime(type, value);
+      return bindTime(type, value, finerTimes);
     case 'boolean':
       return typeof value === 'boolean' ? String(value) : expected('true or false');
     case 'string':
@@ -43,12 +43,12 @@ export function bindValue(type: ClickHouseType, value: unknown): Bound {
       return bindIpv6(value);
     case 'array':
       if (!Array.isArray(value)) expected('a list');
-      return `[${value.map((item) => bindValue(type.element, item))}]`;
+      return `[${value.map((item) => bindValue(type.element, item, finerTimes))}]`;
     case 'tuple':
-      return bindTuple(type, value);
+      return bindTuple(type, value, finerTimes);
     case 'map':
       return `{${Object.entries(objectOf(value)).map(
-        ([key, item]) => `${bindValue(type.key, key)}:${bindValue(type.value, item)}`,
+        ([key, item]) => `${bindValue(type.key, key)}:${bindValue(type.value, item, finerTimes)}`,
       )}}`;
     case 'json':
       return quoteString(jsonText(objectOf(value)));
@@ -88,10 +88,10 @@ function objectOf(value: unknown): Record<string, unknown> {
 }
 
 /** Takes a list of the elements, or an object with their names. */
-function bindTuple({ elements }: TypeOfKind<'tuple'>, value: unknown): Bound {
+function bindTuple({ elements }: TypeOfKind<'tuple'>, value: unknown, finerTimes: FinerTimes): Bound {
   const entries = new Map(Object.entries(Array.isArray(value) ? value : objectOf(value)));
   const keys = elements.map(({ name }, index) => (Array.isArray(value) ? undefined : name) ?? String(index));
   if ([...entries.keys()].some((key) => !keys.includes(key)))
     expected(`only the elements ${keys.join(', ')}`);
-  return `(${elements.map(({ type }, index) => bindValue(type, entries.get(keys[index] as string)))})`;
+  return `(${elements.map(({ type }, index) => bindValue(type, entries.get(keys[index] as string), finerTimes))})`;
 }

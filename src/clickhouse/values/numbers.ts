@@ -28,6 +28,11 @@ function spell({ sign, whole, fraction }: Digits): string {
   return `${sign}${whole || 0}${fraction && `.${fraction}`}`;
 }
 
+/** A decimal as ClickHouse prints it, from the integer that it is stored as. */
+export function spellScaled(units: bigint, scale: number): string {
+  return spell(digitsOf(`${units}e-${scale}`) as Digits);
+}
+
 /** Negative, zero or positive as `a` is below, at or above `b`, to the last digit. NaN if either is no number. */
 export function compareNumbers(a: unknown, b: unknown): number {
   const [left, right] = [digitsOf(a), digitsOf(b)];
@@ -77,7 +82,7 @@ export function bindDecimal({ precision, scale }: TypeOfKind<'decimal'>, value: 
 }
 
 /** The shortest number that names the same 32-bit float, which is what ClickHouse prints. */
-function shortestFloat32(number: number): number {
+export function shortestFloat32(number: number): number {
   const nearest = Math.fround(number);
   for (let digits = 6; digits < 9; digits++) {
     const short = Number(nearest.toPrecision(digits));

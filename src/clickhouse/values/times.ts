@@ -21,8 +21,15 @@ export function bindDate({ first, last }: TypeOfKind<'date'>, value: unknown): B
   return `'${value}'`;
 }
 
+/** What becomes of a time with more decimals than its type holds. */
+export type FinerTimes = 'cut' | 'refuse';
+
 /** Binds epoch seconds, since ClickHouse would read a clock time in the zone of the type or the server. */
-export function bindTime({ precision, firstMs, lastMs }: TypeOfKind<'time'>, value: unknown): Bound {
+export function bindTime(
+  { precision, firstMs, lastMs }: TypeOfKind<'time'>,
+  value: unknown,
+  finerTimes: FinerTimes,
+): Bound {
   const match = typeof value === 'string' ? TIME.exec(value) : null;
   const [, day = '', hour = 0, minute = 0, second = 0, digits = '', sign, zoneHour = 0, zoneMinute = 0] =
     match ?? [];
@@ -32,7 +39,7 @@ export function bindTime({ precision, firstMs, lastMs }: TypeOfKind<'time'>, val
   if (epochMs < firstMs || epochMs > lastMs) {
     expected(`a time from ${new Date(firstMs).toISOString()} to ${new Date(lastMs).toISOString()}`);
   }
-  const fraction = digits.replace(/0+$/, '');
+  const fraction = (finerTimes === 'cut' ? digits.slice(0, precision) : digits).replace(/0+$/, '');
   if (fraction.length > precision) {
     expected(precision ? `a time with at most ${precision} decimals of a second` : 'a time in whole seconds');
   }

@@ -12,15 +12,32 @@ type Shape =
   | { readonly kind: 'float'; readonly bits: 32 | 64 }
   | { readonly kind: 'decimal'; readonly precision: number; readonly scale: number }
   | { readonly kind: 'string'; readonly fixedBytes?: number }
-  | { readonly kind: 'enum'; readonly names: readonly string[] }
-  | { readonly kind: 'date'; readonly first: string; readonly last: string }
-  | { readonly kind: 'time'; readonly precision: number; readonly firstMs: number; readonly lastMs: number }
+  | {
+      readonly kind: 'enum';
+      readonly bits: 8 | 16;
+      readonly names: readonly string[];
+      readonly numbers: readonly number[];
+    }
+  | { readonly kind: 'date'; readonly bits: 16 | 32; readonly first: string; readonly last: string }
+  | {
+      readonly kind: 'time';
+      readonly bits: 32 | 64;
+      readonly precision: number;
+      readonly firstMs: number;
+      readonly lastMs: number;
+    }
   | { readonly kind: 'array'; readonly element: ClickHouseType }
   | { readonly kind: 'tuple'; readonly elements: readonly Element[] }
   | { readonly kind: 'map'; readonly key: ClickHouseType; readonly value: ClickHouseType }
-  | { readonly kind: 'boolean' | 'uuid' | 'ipv4' | 'ipv6' | 'json' | 'identifier' }
-  /** `nothing` is the type of a bare NULL; `other` has no exact reading, as with Dynamic or an aggregate state. */
-  | { readonly kind: 'nothing' | 'other' };
+  /** `paths` are those whose types are declared. */
+  | { readonly kind: 'json'; readonly paths: readonly Element[] }
+  /** `nothing` is the type of a bare NULL. */
+  | { readonly kind: 'boolean' | 'uuid' | 'ipv4' | 'ipv6' | 'identifier' | 'nothing' }
+  /**
+   * A type that fills no field, such as an aggregate state. Those with `variants` can be read within JSON:
+   * Variant, which lists the types of its values, and Dynamic, whose list is empty.
+   */
+  | { readonly kind: 'other'; readonly variants?: readonly ClickHouseType[] };
 
 /** A ClickHouse type, seen through the wrappers that do not change its values, such as LowCardinality. */
 export type ClickHouseType = Shape & { readonly text: string; readonly nullable: boolean };
@@ -72,12 +89,20 @@ export function parseType(written: string): ClickHouseType {
   if (name === 'map') return { ...plain, kind: 'map', key: inner(0), value: inner(1) };
   if (name === 'tuple') return { ...plain, kind: 'tuple', elements: args.map((arg) => elementOf(text, arg)) };
   if (name === 'nested') return { ...parseType(`Array(Tuple${text.slice(name.length)})`), text };
+  if (name === 'json') return { ...plain, kind: 'json', paths: args.flatMap((arg) => pathOf(text, arg)) };
+  if (name === 'variant') return { ...plain, kind: 'other', variants: args.map((_, index) => inner(index)) };
+  if (name === 'dynamic') return { ...plain, kind: 'other', variants: [] };
   return { ...plain, ...leafOf(name, args) };
 }
 
 function elementOf(text: string, tokens: readonly Token[]): Element {
   const name = tokens[1]?.kind === 'word' ? nameOf(tokens[0]) : undefined;
   return { name, type: parseType(textOf(text, tokens.slice(name === undefined ? 0 : 1))) };
+}
+
+/** The other arguments of JSON are limits and paths to skip. */
+function pathOf(text: string, tokens: readonly Token[]): Element[] {
+  return tokens[0]?.text !== 'SKIP' && tokens[1]?.kind === 'word' ? [elementOf(text, tokens)] : [];
 }
 
 function leafOf(name: string, args: readonly Token[][]): Shape {
@@ -101,11 +126,23 @@ function leafOf(name: string, args: readonly Token[][]): Shape {
     case 'fixedstring':
       return { kind: 'string', fixedBytes: first };
     case 'enum':
-      return { kind: 'enum', names: args.map(([token]) => unquote(token?.text ?? '')) };
+      return {
+        kind: 'enum',
+        bits: size === '16' ? 16 : 8,
+        names: args.map(([token]) => unquote(token?.text ?? '')),
+        numbers: args.map((arg) =>
+          Number(
+            arg
+              .slice(2)
+              .map((token) => token.text)
+              .join(''),
+          ),
+        ),
+      };
     case 'date':
-      return { kind: 'date', first: '1970-01-01', last: '2149-06-06' };
+      return { kind: 'date', bits: 16, first: '1970-01-01', last: '2149-06-06' };
     case 'date32':
-      return { kind: 'date', first: '1900-01-01', last: '2299-12-31' };
+      return { kind: 'date', bits: 32, first: '1900-01-01', last: '2299-12-31' };
     case 'datetime':
     case 'datetime64':
       return timeOf(first ?? (name === 'datetime' ? undefined : 3));
@@ -114,7 +151,6 @@ function leafOf(name: string, args: readonly Token[][]): Shape {
     case 'uuid':
     case 'ipv4':
     case 'ipv6':
-    case 'json':
     case 'identifier':
     case 'nothing':
       return { kind: family };
@@ -125,15 +161,24 @@ function leafOf(name: string, args: readonly Token[][]): Shape {
 
 function timeOf(precision: number | undefined): Shape {
   if (precision === undefined)
-    return { kind: 'time', precision: 0, firstMs: 0, lastMs: (2 ** 32 - 1) * 1000 };
+    return { kind: 'time', bits: 32, precision: 0, firstMs: 0, lastMs: (2 ** 32 - 1) * 1000 };
   const last = precision === 9 ? '2262-04-11T23:47:15Z' : '2299-12-31T23:59:59Z';
-  return { kind: 'time', precision, firstMs: Date.UTC(1900), lastMs: Date.parse(last) };
+  return { kind: 'time', bits: 64, precision, firstMs: Date.UTC(1900), lastMs: Date.parse(last) };
 }
 
-/** The type and all that are nested in it. */
+/** The type and all that are nested in it, short of what JSON declares. */
 export function typesWithin(type: ClickHouseType): ClickHouseType[] {
   if (type.kind === 'array') return [type, ...typesWithin(type.element)];
   if (type.kind === 'map') return [type, ...typesWithin(type.key), ...typesWithin(type.value)];
   if (type.kind === 'tuple') return [type, ...type.elements.flatMap((element) => typesWithin(element.type))];
   return [type];
+}
+
+/** Whether every value of a type can be read exactly. */
+export function isReadable(type: ClickHouseType, isWithinJson = false): boolean {
+  return typesWithin(type).every((inner) => {
+    if (inner.kind === 'json') return inner.paths.every((path) => isReadable(path.type, true));
+    if (inner.kind !== 'other') return true;
+    return isWithinJson && inner.variants?.every((variant) => isReadable(variant, true));
+  });
 }

@@ -53,14 +53,12 @@ export function plainDecoder(type: ClickHouseType): Decode {
       return (wire) => (typeof wire !== 'string' ? wire : Number.isFinite(+wire) ? +wire : null);
     case 'time':
       return orNull((wire: string) => isoTime(wire, type.precision));
-    case 'json':
-      return orNull(parseJson);
     case 'array':
       return eachOf(plainDecoder(type.element));
     case 'map': {
       const [key, value] = [plainDecoder(type.key), plainDecoder(type.value)];
       return orNull((wire: unknown[][]) => {
-        const object = Object.fromEntries(wire.map(([k, v]) => [key(k), value(v)]));
+        const object = Object.fromEntries(wire.map(([k, v]) => [memberName(key(k)), value(v)]));
         return Object.keys(object).length === wire.length ? object : expected('a map with no key twice');
       });
     }
@@ -77,7 +75,13 @@ export function plainDecoder(type: ClickHouseType): Decode {
   }
 }
 
-/** Takes each of the three spellings that `date_time_output_format` allows. */
+/** A map's key as the name of an object's member. A tuple or an array is spelt as JSON. */
+function memberName(key: unknown): string {
+  if (key === null) expected('a map whose keys are finite');
+  return typeof key === 'object' ? JSON.stringify(key) : String(key);
+}
+
+/** Takes the spellings of `date_time_output_format` that are exact for every time. */
 function isoTime(wire: string, precision: number): string {
   if (wire[4] !== '-') throw new Mismatch('the profile has date_time_output_format = unix_timestamp.');
   if (wire[10] === 'T') return wire;
@@ -89,9 +93,26 @@ export function parseJson(text: string): unknown {
   const exact = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|-?\d[\d.e+-]*/gi, (token) =>
     token[0] === '"' || compareNumbers(token, Number(token)) === 0 ? token : `"${token}"`,
   );
+  let value: unknown;
   try {
-    return JSON.parse(exact || 'null');
+    // The text itself is parsed first, since quoting could make a string of what is not a number, such as 1.2.3.
+    value = JSON.parse(text || 'null');
   } catch {
-    return expected('JSON text');
+    expected('JSON text');
   }
+  if (text.length > MAX_DEPTH) checkDepth(value);
+  return exact === text ? value : JSON.parse(exact);
+}
+
+/** Deeper JSON could overflow the stack when its result is encoded, and so fail every other row too. */
+const MAX_DEPTH = 500;
+
+export function tooDeep(): never {
+  return expected(`JSON that is nested at most ${MAX_DEPTH} deep`);
+}
+
+export function checkDepth(value: unknown, depth = 1): void {
+  if (typeof value !== 'object' || value === null) return;
+  if (depth > MAX_DEPTH) tooDeep();
+  for (const member of Object.values(value)) checkDepth(member, depth + 1);
 }
