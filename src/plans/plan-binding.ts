@@ -153,7 +153,7 @@ function typeFor({ name }: GraphQLArgument, types: Types): ClickHouseType {
 
 function planSlot(argument: GraphQLArgument, target: ClickHouseType): Slot {
   const { name, type, defaultValue } = argument;
-  const bindInput = planInput(argument, target);
+  const bindInput = planInput(argument, target, 'cut');
   checkNull(argument, type, target);
   const bind = (value: unknown): Bound => {
     const bound = bindInput(value);

@@ -9,6 +9,8 @@ import { describeColumns } from './describe-columns.ts';
 import type { QueryPlan, Row } from './plan.ts';
 import { type Layout, type Needs, planLayout } from './plan-layout.ts';
 
+type Read = Statement & { readonly maxRows?: number };
+
 /** What the last column of each row says about it. */
 const SOUND = 0;
 const OTHER_TYPES = 1;
@@ -31,7 +33,7 @@ export function unreadable(message: string, detail = message): QueryError {
  * that gives the rows also vouches for their types, so no ALTER can slip in between. `ignore(*)` keeps ClickHouse
  * from dropping a column that no field reads, such as a `throwIf`.
  */
-function wrap(sql: string, { selected, expressions }: Layout): string {
+function wrap({ sql, maxRows }: Read, { selected, expressions }: Layout): string {
   const incidental = selected.some(({ type }) => needsBinary(type)) ? INCIDENTAL_IN_BINARY : INCIDENTAL;
   const typeNames = selected.map(({ reference }) => `toTypeName(${reference})`);
   const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(incidental.source)}, '')`;
@@ -39,20 +41,22 @@ function wrap(sql: string, { selected, expressions }: Layout): string {
   const verdict = `if(${actual} != ${planned}, ${OTHER_TYPES}, ${SOUND}) + ignore(*)`;
   // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
   const { query, settings } = splitSettings(sql);
-  return `SELECT ${[...expressions, verdict].join(', ')} FROM (${query}) ${settings}`;
+  // The `offset` setting skips rows after the LIMIT, which would make a result that is cut short look whole.
+  const limit = maxRows === undefined || /\boffset\b/i.test(settings) ? '' : `LIMIT ${maxRows + 1} `;
+  return `SELECT ${[...expressions, verdict].join(', ')} FROM (${query}) ${limit}${settings}`;
 }
 
 /** Gives, rather than throws, a failure that new column types could explain. */
-async function fetchRows(
-  database: Database,
-  statement: Statement,
-  layout: Layout,
-): Promise<Row[] | QueryError> {
-  const rows = await database.rows({ ...statement, sql: wrap(statement.sql, layout) }).catch((error) => {
+async function fetchRows(database: Database, statement: Read, layout: Layout): Promise<Row[] | QueryError> {
+  const rows = await database.rows({ ...statement, sql: wrap(statement, layout) }).catch((error) => {
     if (error instanceof QueryError && CAST_ERRORS.has(error.errorNumber ?? 0)) return error;
     throw error;
   });
   if (rows instanceof QueryError) return rows;
+  if (rows.length > (statement.maxRows ?? Infinity)) {
+    const message = `The result has more than ${statement.maxRows} rows.`;
+    throw new QueryError('RESULT_TOO_LARGE', message, { fault: 'view', detail: message });
+  }
   if (rows[0]?.at(-1) === OTHER_TYPES) return unreadable('The types of the result have changed.');
   try {
     return rows.map(layout.decode);

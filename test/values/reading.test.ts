@@ -101,6 +101,19 @@ describe('shapes', () => {
     await expect(read('Int', numbers(2))).rejects.toThrow('several rows for a single value');
   });
 
+  it('stops reading at the row after maxRows, even of an endless result', async () => {
+    const view = await plan('v: [Row!]!', numbers(3), ROW);
+    const readUpTo3 = (sql: string) => view.read(fullDatabase, { sql, maxRows: 3 });
+    expect(await readUpTo3(numbers(3))).toHaveLength(3);
+    for (const sql of ['SELECT number AS n FROM system.numbers', `${numbers(9)} SETTINGS offset = 1`]) {
+      await expect(readUpTo3(sql)).rejects.toMatchObject({
+        code: 'RESULT_TOO_LARGE',
+        fault: 'view',
+        message: 'The result has more than 3 rows.',
+      });
+    }
+  });
+
   it('fills nested objects, lists and enums, whatever the case of the names', async () => {
     const types = `type Row { shopId: Int!, url: String!, topItems: [Item!]! }
       type Item { unitPrice: Decimal!, side: Side! } enum Side { BUY @value(is: "买") SELL @value(is: "卖") }`;
@@ -187,6 +200,13 @@ describe('SQL as people write it', () => {
   ])('%s', async (sql, values) => {
     const { views } = await planSchema(fullDatabase, oneView('v: [Int!]!', sql));
     expect(((await readValue(fullDatabase, views[0])) as number[]).sort()).toEqual(values);
+  });
+
+  it("takes JavaScript's time for a parameter in whole seconds", async () => {
+    const view = await plan('v(from: DateTime!): DateTime', 'SELECT {from:DateTime}');
+    expect(await readValue(database, view, { from: '2026-01-02T03:04:05.678Z' })).toBe(
+      '2026-01-02T03:04:05Z',
+    );
   });
 
   it('reads a column whose name changes with a parameter', async () => {

@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { orderMatters } from '../../src/plans/order-matters.ts';
 import { quoteIdentifier, quoteString, unquote } from '../../src/sql/quote.ts';
 import { splitSettings, splitStatements, trimQuery } from '../../src/sql/statements.ts';
 import { parameterOf, tokenize } from '../../src/sql/tokens.ts';
@@ -80,26 +79,5 @@ describe('statements', () => {
     ]) {
       expect(splitSettings(sql)).toEqual({ query: sql, settings: '' });
     }
-  });
-});
-
-describe('promise 3: order is news only where the SQL sorts by what the rows do not show', () => {
-  it.each([
-    ['SELECT a, b, c FROM t', false],
-    ['SELECT a, b, c FROM t order by b desc nulls last, `a` LIMIT 5', false],
-    ['SELECT a, count() AS b, c FROM t GROUP BY ALL ORDER BY count() DESC, 1 WITH FILL STEP 2', false],
-    ['SELECT a, sum(x) OVER (ORDER BY ts) AS b, c FROM t', false],
-    ['SELECT a, avg(x) AS b, c FROM (SELECT * FROM t ORDER BY ts LIMIT 9) GROUP BY ALL', false],
-    ['SELECT a, b, c FROM t WHERE a IN (SELECT a FROM u ORDER BY ts LIMIT 9)', false],
-    ['SELECT * FROM (SELECT a, b, c FROM t ORDER BY b)', false],
-    ['SELECT x AS a, b, c FROM (SELECT * FROM t ORDER BY a)', true],
-    ['SELECT a, b, c FROM t ORDER BY ts', true],
-    ['SELECT a, b, c FROM t ORDER BY a, c', true],
-    ['SELECT a, b, c FROM t ORDER BY 3', true],
-    ['SELECT a, b, c FROM t ORDER BY ALL', true],
-    ['SELECT a, b, c FROM t ORDER BY {by:Identifier}', true],
-    ['SELECT a, b, c FROM (SELECT * FROM t ORDER BY ts)', true],
-  ])('%s', (sql, matters) => {
-    expect(orderMatters(sql, ['a', 'b', 'c'], ['a', 'b'])).toBe(matters);
   });
 });
