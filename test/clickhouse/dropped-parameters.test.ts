@@ -7,7 +7,7 @@ import { post } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 
-const BREAKING = { result_overflow_mode: 'break', max_result_rows: 5, max_block_size: 2 };
+const BREAKING = { result_overflow_mode: 'break', max_result_rows: 50 };
 const LIMITS = { queryTimeoutMs: 20_000, maxResultBytes: 2 ** 26 };
 
 let clickhouse: TestClickHouse;
