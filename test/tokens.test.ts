@@ -112,7 +112,8 @@ describe('a token', () => {
     });
     await once(server.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => server.close().closeAllConnections());
-    const { url } = await another({ jwksUrl: `http://127.0.0.1:${server.address().port}/keys` });
+    const jwksUrl = `http://127.0.0.1:${server.address().port}/keys`;
+    const { url } = await another({ jwksUrl, jwtAudience: 'any' });
     const ask = async (token) => codeOf(url, '{ members }', await token);
 
     expect(await ask(sign('old', 'ES256'))).toBe('UNAVAILABLE');
@@ -123,6 +124,27 @@ describe('a token', () => {
     published = 'new';
     await until(async () => (await ask(sign('new', 'RS256'))) === 'ok');
     expect(await ask(sign('old', 'ES256'))).toBe('UNAUTHENTICATED');
+  });
+
+  test('promise 8: from a key set must be for this application, so an audience is required', async () => {
+    const { privateKey, publicKey } = await generateKeyPair('ES256');
+    const keys = JSON.stringify({ keys: [await exportJWK(publicKey)] });
+    const server = createServer((_, response) => response.end(keys));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => server.close().closeAllConnections());
+    const jwksUrl = `http://127.0.0.1:${server.address().port}/keys`;
+    const codes = async (jwtAudience) => {
+      const { url } = await another({ jwksUrl, jwtAudience });
+      const sign = (aud) => new SignJWT({ aud }).setProtectedHeader({ alg: 'ES256' }).sign(privateKey);
+      return Promise.all(
+        ['ours', 'theirs', undefined].map(async (aud) => codeOf(url, '{ members }', await sign(aud))),
+      );
+    };
+
+    for (const none of [undefined, ''])
+      await expect(codes(none)).rejects.toThrow(/LIVEHOUSE_JWT_AUDIENCE.*"any"/);
+    expect(await codes('ours')).toEqual(['ok', 'UNAUTHENTICATED', 'UNAUTHENTICATED']);
+    expect(await codes('any')).toEqual(['ok', 'ok', 'ok']);
   });
 });
 

@@ -1,5 +1,5 @@
 import { createRemoteJWKSet, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from 'jose';
-import { ClientError, messageOf } from '../errors.ts';
+import { ClientError, messageOf, OperatorError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import type { Caller } from './caller.ts';
@@ -50,14 +50,24 @@ function createKeyFinder({ settings: { jwtSecret, jwksUrl }, log }: Services): J
   };
 }
 
+/** A provider signs the tokens of all its applications with the same keys. Only the audience tells them apart. */
+function audienceOf({ jwksUrl, jwtAudience }: Settings): string | undefined {
+  if (jwksUrl !== undefined && !jwtAudience) {
+    throw new OperatorError(
+      'LIVEHOUSE_JWT_AUDIENCE (--jwt-audience): required with LIVEHOUSE_JWKS_URL, or tokens for other applications would be accepted. Give the "aud" of your tokens, or "any" to accept every audience.',
+    );
+  }
+  return jwtAudience === 'any' ? undefined : jwtAudience;
+}
+
 export function createAuthenticator(services: Services): Authenticate {
   const { settings } = services;
+  const expected = { issuer: settings.jwtIssuer, audience: audienceOf(settings) };
   const findKey = createKeyFinder(services);
 
   async function verify(token: string): Promise<JWTPayload> {
     try {
-      return (await jwtVerify(token, findKey, { issuer: settings.jwtIssuer, audience: settings.jwtAudience }))
-        .payload;
+      return (await jwtVerify(token, findKey, expected)).payload;
     } catch (error) {
       if (error instanceof ClientError) throw error;
       if (error instanceof errors.JWTExpired) throw expiredError();
