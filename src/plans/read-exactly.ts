@@ -6,10 +6,10 @@ import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteString } from '../sql/quote.ts';
 import { splitSettings } from '../sql/statements.ts';
 import { describeColumns } from './describe-columns.ts';
-import type { QueryPlan, Row } from './plan.ts';
+import type { QueryPlan, ReadLimits, Row } from './plan.ts';
 import { type Layout, type Needs, planLayout } from './plan-layout.ts';
 
-type Read = Statement & { readonly maxRows?: number };
+type Read = Statement & ReadLimits;
 
 /** What the last column of each row says about it. */
 const SOUND = 0;

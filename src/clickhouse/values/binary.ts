@@ -4,9 +4,10 @@ import { Bytes } from './bytes.ts';
 import { expected } from './mismatch.ts';
 import { shortestFloat32, spellScaled } from './numbers.ts';
 import { type ClickHouseType, parseType, type TypeOfKind, typesWithin } from './types.ts';
-import { checkDepth, isWide, plainDecoder, tooDeep } from './wire.ts';
+import { checkDepth, isWide, MAX_DEPTH, plainDecoder, tooDeep } from './wire.ts';
 
 type Read = (bytes: Bytes) => unknown;
+type Members = Record<string, unknown>;
 
 const DAY_MS = 86_400_000;
 const NULL_VARIANT = 255;
@@ -33,7 +34,7 @@ export function binaryDecoder(type: ClickHouseType): (base64: string) => unknown
   return (base64) => {
     try {
       const value = read(new Bytes(Buffer.from(base64, 'base64')));
-      checkDepth(value);
+      if (base64.length > MAX_DEPTH) checkDepth(value);
       return value;
     } catch (error) {
       if (error instanceof RangeError) tooDeep();
@@ -165,21 +166,28 @@ function jsonReaderOf({ paths }: TypeOfKind<'json'>): Read {
   };
 }
 
+/** Takes sorted paths, so a value comes before any path that would need an object in its place. */
 function nest(entries: readonly [path: string, value: unknown][]): object {
-  const groups = new Map<string, [string, unknown][]>();
-  const members: [string, unknown][] = [];
+  const root: Members = {};
+  const branches = new Set<unknown>();
   for (const [path, value] of entries) {
-    const dot = path.indexOf('.');
-    if (dot < 0) members.push([path, value]);
-    else {
-      const key = path.slice(0, dot);
-      if (!groups.has(key)) groups.set(key, []);
-      groups.get(key)?.push([path.slice(dot + 1), value]);
+    const names = path.split('.');
+    const last = names.pop() as string;
+    let parent = root;
+    for (const name of names) {
+      // A declared path is null where a row has an object in its place.
+      if (!Object.hasOwn(parent, name) || parent[name] === null) branches.add(put(parent, name, {}));
+      if (!branches.has(parent[name])) expected('JSON with no key twice');
+      parent = parent[name] as Members;
     }
+    put(parent, last, value);
   }
-  // A declared path is null where a row has an object in its place.
-  const present = members.filter(([key, value]) => value !== null || !groups.has(key));
-  const all = [...present, ...[...groups].map(([key, inner]) => [key, nest(inner)])];
-  const object = Object.fromEntries(all);
-  return Object.keys(object).length === all.length ? object : expected('JSON with no key twice');
+  return root;
+}
+
+/** Assigning to `__proto__` would set the object's prototype, and lose the member. */
+function put(object: Members, name: string, value: unknown): unknown {
+  if (name !== '__proto__') object[name] = value;
+  else Object.defineProperty(object, name, { value, enumerable: true, writable: true });
+  return value;
 }

@@ -6,21 +6,29 @@ export class Bytes {
 
   constructor(private readonly buffer: Buffer) {}
 
-  take(length: number): Buffer {
-    const start = this.#offset;
+  /** Moves past some bytes, and gives where they start. */
+  #pass(length: number): number {
     this.#offset += length;
-    if (this.#offset <= this.buffer.length) return this.buffer.subarray(start, this.#offset);
+    if (this.#offset <= this.buffer.length) return this.#offset - length;
+    // JSON text, read as if it were binary, always seems longer than it is.
     throw new Mismatch('the profile has output_format_binary_write_json_as_string = 1.');
   }
 
+  take(length: number): Buffer {
+    return this.buffer.subarray(this.#pass(length), this.#offset);
+  }
+
   byte(): number {
-    return this.take(1).readUInt8();
+    return this.buffer[this.#pass(1)] as number;
   }
 
   /** A little-endian integer of any width. */
   integer(length: number, isSigned: boolean): bigint {
-    const value = this.take(length).reduceRight((sum, byte) => (sum << 8n) | BigInt(byte), 0n);
-    return isSigned ? BigInt.asIntN(length * 8, value) : value;
+    if (length > 8) return this.integer(8, false) + (this.integer(length - 8, isSigned) << 64n);
+    const start = this.#pass(length);
+    if (length === 8)
+      return isSigned ? this.buffer.readBigInt64LE(start) : this.buffer.readBigUInt64LE(start);
+    return BigInt(isSigned ? this.buffer.readIntLE(start, length) : this.buffer.readUIntLE(start, length));
   }
 
   /** A length, in LEB128. */
@@ -30,7 +38,7 @@ export class Bytes {
   }
 
   text(): string {
-    return this.take(this.count()).toString();
+    return this.buffer.toString('utf8', this.#pass(this.count()), this.#offset);
   }
 
   list<Item>(read: () => Item): Item[] {

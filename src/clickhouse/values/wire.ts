@@ -105,7 +105,7 @@ export function parseJson(text: string): unknown {
 }
 
 /** Deeper JSON could overflow the stack when its result is encoded, and so fail every other row too. */
-const MAX_DEPTH = 500;
+export const MAX_DEPTH = 500;
 
 export function tooDeep(): never {
   return expected(`JSON that is nested at most ${MAX_DEPTH} deep`);
