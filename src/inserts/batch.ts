@@ -1,15 +1,15 @@
+import type { Bound } from '../clickhouse/database.ts';
+import { quoteString } from '../sql/quote.ts';
 import type { BoundRow, InsertPlan } from './plan-insert.ts';
 
 /** Rows that go to ClickHouse in one statement. */
 export interface Batch {
   readonly plan: InsertPlan;
   readonly rows: readonly BoundRow[];
-  /** `rows` in Values format. */
-  readonly data: string;
 }
 
 /**
- * How ClickHouse is to read `valuesOf`. By default it refuses epoch seconds before 1970, and respells any
+ * How ClickHouse is to read bound values. By default it refuses epoch seconds before 1970, and respells any
  * text in a JSON column that looks like a time.
  */
 export const LITERALS_ONLY = {
@@ -18,14 +18,53 @@ export const LITERALS_ONLY = {
   input_format_json_read_bools_as_strings: 0,
   input_format_try_infer_dates: 0,
   input_format_try_infer_datetimes: 0,
-  input_format_values_interpret_expressions: 0,
-  input_format_values_deduce_templates_of_expressions: 0,
 };
 
-export function batchOf(plan: InsertPlan, rows: readonly BoundRow[]): Batch {
-  return { plan, rows, data: valuesOf(rows) };
+/** How ClickHouse is to read `dataOf`, whatever the user's profile says. It must skip no row. */
+export const DATA_SETTINGS = {
+  ...LITERALS_ONLY,
+  input_format_with_types_use_header: 1,
+  input_format_defaults_for_omitted_fields: 1,
+  input_format_tsv_empty_as_default: 1,
+  input_format_tsv_enum_as_number: 0,
+  input_format_tsv_skip_first_lines: 0,
+  input_format_tsv_skip_trailing_empty_lines: 0,
+  format_tsv_null_representation: '\\N',
+  input_format_allow_errors_num: 0,
+  input_format_allow_errors_ratio: 0,
+  input_format_parallel_parsing: 0,
+};
+
+/**
+ * The rows as TSVWithNamesAndTypes. The header has the types that the values were checked against, so ClickHouse
+ * refuses the insert if a column has been altered since.
+ */
+export function dataOf({ plan: { cells }, rows }: Batch): string {
+  const names = cells.map(({ column }) => quoteString(column.name));
+  const types = cells.map(({ column }) => quoteString(column.type));
+  return `${[names, types, ...rows].map((row) => row.map(fieldOf).join('\t')).join('\n')}\n`;
 }
 
-export function valuesOf(rows: readonly BoundRow[]): string {
-  return rows.map((row) => `(${row.join(',')})`).join(',');
+/** A field is escaped as a literal is, but has no quotes. An empty field takes the column's default. */
+function fieldOf(literal: Bound): string {
+  if (literal[0] !== "'") return literal === 'NULL' ? '\\N' : literal;
+  // Within a text, ClickHouse reads \N as no characters. Alone, it would be NULL.
+  return literal.length === 2 ? '\\N\\N' : literal.slice(1, -1);
+}
+
+/** How many characters the values have. */
+export function lengthOf({ rows }: Batch): number {
+  let length = 0;
+  for (const row of rows) for (const literal of row) length += literal.length;
+  return length;
+}
+
+/** What the rows hold, whatever the order of the input's fields, and whichever unused fields it has. */
+export function contentOf({ plan, rows }: Batch): unknown {
+  const columns = plan.cells.flatMap(({ column, omitted }, at) =>
+    rows.every((row) => row[at] === omitted)
+      ? []
+      : `${column.name}\t${rows.map((row) => row[at]).join('\t')}`,
+  );
+  return [rows.length, columns.sort()];
 }

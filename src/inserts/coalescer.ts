@@ -1,5 +1,5 @@
 import { isFault } from '../clickhouse/failures.ts';
-import { type Batch, batchOf } from './batch.ts';
+import type { Batch } from './batch.ts';
 
 interface Waiter {
   readonly batch: Batch;
@@ -46,12 +46,7 @@ export class Coalescer {
   async #flush(waiters: readonly Waiter[]): Promise<void> {
     const { plan } = (waiters[0] as Waiter).batch;
     try {
-      await this.#write(
-        batchOf(
-          plan,
-          waiters.flatMap(({ batch }) => batch.rows),
-        ),
-      );
+      await this.#write({ plan, rows: waiters.flatMap(({ batch }) => batch.rows) });
       for (const { resolve } of waiters) resolve();
     } catch (error) {
       // A view created since the plan was made can fail after the table has taken the rows.

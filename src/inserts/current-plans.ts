@@ -1,43 +1,69 @@
 import { isDeepStrictEqual } from 'node:util';
-import { LRUCache } from 'lru-cache';
 import { type Problem, SchemaError } from '../catalog/problems.ts';
-import { isFault } from '../clickhouse/failures.ts';
+import { Refusal } from '../clickhouse/failures.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
+import { FreshRead } from './fresh-read.ts';
+import { openPrimary } from './open-primary.ts';
 import { type InsertPlan, planInsert } from './plan-insert.ts';
-import { readColumns } from './target.ts';
+import { readDefinitions } from './routes.ts';
 
-const TRUSTED_MS = 1000;
+/** The tables have changed since the rows were checked, and nothing was stored. They are to be checked again. */
+export class StalePlan extends Refusal {
+  constructor() {
+    super('server', 'The table is being altered.');
+  }
+}
 
-/**
- * ClickHouse would wrap and round values to fit a column that was altered after they were checked. So a plan
- * is trusted for a second, and then held against the table again.
- */
-export function keepPlansCurrent(open: OpenSession): (first: InsertPlan) => Promise<InsertPlan> {
-  const latest = new WeakMap<InsertPlan, InsertPlan>();
+/** Keeps each mutation's plan in step with its tables, which may be altered or gain a view at any time. */
+export class CurrentPlans {
+  readonly #open: OpenSession;
+  readonly #byDefinition = new WeakMap<InsertPlan['definition'], Tracked>();
 
-  async function confirm(first: InsertPlan): Promise<InsertPlan> {
-    const plan = latest.get(first) ?? first;
-    const { definition, target } = plan;
-    const database = open({ view: `${definition.name} columns`, established: true });
-    try {
-      const columns = await readColumns(database, target.table);
-      if (database.fromBackup || isDeepStrictEqual(columns, target.columns)) return plan;
-      const problems: Problem[] = [];
-      const renewed = await planInsert(database, definition, (problem) => problems.push(problem));
-      if (!renewed) {
-        const message = 'The table no longer fits this mutation.';
-        throw new ClientError('QUERY_FAILED', message, { cause: new SchemaError(problems) });
-      }
-      latest.set(first, renewed);
-      return renewed;
-    } catch (error) {
-      // The insert itself will meet the outage, and knows when it may try again.
-      if (isFault(error, 'server')) return plan;
-      throw error;
-    }
+  constructor(open: OpenSession) {
+    this.#open = open;
   }
 
-  const trusted = new LRUCache<InsertPlan, InsertPlan>({ max: 1000, ttl: TRUSTED_MS, fetchMethod: confirm });
-  return (first) => trusted.forceFetch(first);
+  /** The latest plan for the same mutation. It asks ClickHouse nothing. */
+  latest(plan: InsertPlan): InsertPlan {
+    return this.#track(plan).plan;
+  }
+
+  /** Throws `StalePlan` unless the plan fits the tables as they are now, or were `recent`ly. */
+  async confirm(plan: InsertPlan, when: 'now' | 'recent'): Promise<void> {
+    const tracked = this.#track(plan);
+    await tracked.renewal[when]();
+    if (tracked.plan !== plan) throw new StalePlan();
+  }
+
+  #track(plan: InsertPlan): Tracked {
+    const known = this.#byDefinition.get(plan.definition);
+    if (known) return known;
+    const tracked: Tracked = {
+      plan,
+      renewal: new FreshRead(async () => {
+        tracked.plan = await this.#renew(tracked.plan);
+      }),
+    };
+    this.#byDefinition.set(plan.definition, tracked);
+    return tracked;
+  }
+
+  async #renew(plan: InsertPlan): Promise<InsertPlan> {
+    const { definition, target } = plan;
+    const database = openPrimary(this.#open, `${definition.name} columns`);
+    const definitions = await readDefinitions(database, [...target.definitions.keys()]);
+    if (isDeepStrictEqual(definitions, target.definitions)) return plan;
+    const problems: Problem[] = [];
+    // If retries are no longer safe, mutations without a key can still be served.
+    const renewed = await planInsert(database, definition, (problem) => problems.push(problem), false);
+    if (renewed) return renewed;
+    const message = 'The table no longer fits this mutation.';
+    throw new ClientError('QUERY_FAILED', message, { cause: new SchemaError(problems) });
+  }
+}
+
+interface Tracked {
+  plan: InsertPlan;
+  readonly renewal: FreshRead<void>;
 }

@@ -6,39 +6,33 @@ import {
   isNonNullType,
 } from 'graphql';
 import type { InsertDefinition } from '../catalog/definitions.ts';
-import { directiveOn, reachesDirective } from '../catalog/directives.ts';
-import { nearMiss, type Problem, placeOf, type Report } from '../catalog/problems.ts';
+import { reachesDirective } from '../catalog/directives.ts';
+import { type Problem, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import { parseType } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
 import { attempt } from '../plans/attempt.ts';
-import { matchName } from '../plans/match-name.ts';
-import { planInput } from '../plans/plan-input.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
-import { type Column, inspectTarget, type Target } from './target.ts';
+import { type Cell, type InputRow, planCell } from './cells.ts';
+import { whyNoRetry } from './deduplication.ts';
+import { inspectTarget, type Target } from './target.ts';
 
-/** A row's values in the order of the plan's columns. */
+/** A row's values in the order of the plan's cells. */
 export type BoundRow = readonly Bound[];
 
 export interface InsertPlan {
   readonly definition: InsertDefinition;
   readonly target: Target;
-  readonly columns: readonly Column[];
-  /** Which of the columns come from claims. */
+  readonly cells: readonly Cell[];
+  /** Which of the cells come from claims. */
   readonly claimed: readonly number[];
-  /** The statement that rows follow, in Values format. */
+  /** The statement that rows follow. See `dataOf` for their format. */
   readonly sql: string;
+  /** Why an insert must not be sent a second time. Undefined if it may be. */
+  readonly noRetry: Mismatch | undefined;
   /** Checks every value of the `rows` argument. Throws `BAD_USER_INPUT`, or `FORBIDDEN` for a claim. */
   bind(rows: unknown): BoundRow[];
-}
-
-type InputRow = Readonly<Record<string, unknown>>;
-
-interface Cell {
-  readonly column: Column;
-  bind(row: InputRow): Bound;
 }
 
 const SIGNATURE = 'Declare it as (rows: [YourInput!]!, idempotencyKey: String): Int!';
@@ -48,34 +42,42 @@ export async function planInsert(
   database: Database,
   definition: InsertDefinition,
   report: Report,
+  needsRetries = definition.field.args.some(({ name }) => name === 'idempotencyKey'),
 ): Promise<InsertPlan | undefined> {
   const problems: Problem[] = [];
   const check = <T>(step: () => T, place = definition.place): T | undefined =>
     attempt((problem) => problems.push(problem) && report(problem), place, definition.name, step);
-  const fail = (error: unknown): undefined =>
+  const fail = (error: unknown, place = definition.place): undefined =>
     check(() => {
       throw error;
-    });
+    }, place);
 
   const fields = check(() => rowFieldsOf(definition));
   const target = await inspectTarget(database, definition.table).catch(fail);
   if (!fields || !target) return undefined;
 
   const cells: Cell[] = [];
-  for (const field of fields) check(() => cells.push(planCell(field, target, cells)), placeOf(field.astNode));
-  const columns = cells.map(({ column }) => column);
-  const names = columns.map(({ name }) => quoteIdentifier(name)).join(', ');
+  for (const field of fields) {
+    await planCell(database, field, target.route, cells).then(
+      (cell) => cells.push(cell),
+      (error) => fail(error, placeOf(field.astNode)),
+    );
+  }
+  const names = cells.map(({ column }) => quoteIdentifier(column.name)).join(', ');
   await checkMayWrite(database, target, names).catch(fail);
-  const takesKey = definition.field.args.some(({ name }) => name === 'idempotencyKey');
-  if (takesKey && target.duplicates) fail(target.duplicates);
   if (problems.length > 0) return undefined;
+
+  const required = cells.filter(({ isRequired }) => isRequired).map(({ column }) => column.name);
+  const noRetry = await whyNoRetry(database, target, new Set(required));
+  if (needsRetries && noRetry) return fail(noRetry);
 
   return {
     definition,
     target,
-    columns,
+    cells,
     claimed: fields.flatMap((field, at) => (reachesDirective(field, 'claim') ? at : [])),
-    sql: `INSERT INTO ${target.sql} (${names}) FORMAT Values`,
+    sql: `INSERT INTO ${target.sql} (${names}) FORMAT TSVWithNamesAndTypes`,
+    noRetry,
     bind: (rows) =>
       ([] as InputRow[]).concat((rows ?? []) as InputRow).map((row, index) => bindRow(cells, row, index)),
   };
@@ -96,37 +98,6 @@ function rowFieldsOf({ field }: InsertDefinition): GraphQLInputField[] {
   if (!isInputObjectType(type))
     throw new Mismatch('"rows" must be a list of input objects, none null.', SIGNATURE);
   return Object.values(type.getFields());
-}
-
-function planCell(
-  field: GraphQLInputField,
-  { columns, names: [table] }: Target,
-  others: readonly Cell[],
-): Cell {
-  const { name } = field;
-  const column = matchName(name, columns);
-  if (!column) {
-    const known = columns.map((candidate) => candidate.name);
-    throw new Mismatch(
-      `${table} has no column for "${name}".`,
-      nearMiss(name, known) ?? `It has ${known.join(', ')}.`,
-    );
-  }
-  if (column.defaultKind === 'MATERIALIZED' || column.defaultKind === 'ALIAS') {
-    throw new Mismatch(
-      `"${column.name}" is ${column.defaultKind}, so ClickHouse computes it.`,
-      `Remove "${name}".`,
-    );
-  }
-  if (others.some((other) => other.column === column)) {
-    throw new Mismatch(
-      `"${name}" is the second field for the column "${column.name}".`,
-      'Remove one of them.',
-    );
-  }
-  const bind = planInput(field, parseType(column.type));
-  const isClaim = directiveOn(field, 'claim') !== undefined;
-  return { column, bind: (row) => (row[name] === undefined && !isClaim ? column.omitted : bind(row[name])) };
 }
 
 async function checkMayWrite(database: Database, { sql: table }: Target, columns: string): Promise<void> {

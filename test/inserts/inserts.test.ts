@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { post, wsClient } from '../support/clients.ts';
 import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
@@ -10,7 +10,7 @@ const DEDUPLICATING = `${ENGINE} SETTINGS non_replicated_deduplication_window = 
 const TABLES = [
   `TABLE events (id UInt32, note String DEFAULT 'none', CONSTRAINT lucky CHECK id != 13013) ${DEDUPLICATING},
     parts_to_delay_insert = 100, parts_to_throw_insert = 100`,
-  `TABLE altered (id UInt32) ${DEDUPLICATING}`,
+  `TABLE blank (id UInt32, code FixedString(2) DEFAULT 'cn') ${ENGINE}`,
   `TABLE plain (id UInt32) ${ENGINE}`,
   `TABLE owned (id UInt32, shop_id UInt32) ${DEDUPLICATING}`,
   `TABLE source (id UInt32) ${DEDUPLICATING}`,
@@ -19,23 +19,25 @@ const TABLES = [
   'TABLE spread (id UInt32) ENGINE = Distributed(one, default, source, id)',
   `TABLE exact (id UInt64, amount Decimal(38, 10), at DateTime64(6, 'Asia/Shanghai'), day Date32, text String,
     stars UInt8 DEFAULT 3, remark Nullable(String) DEFAULT 'unset', pay_way Enum8('we chat' = 1, 'card' = 2),
-    tags Array(String), place Tuple(city_name String, zip UInt16), extra JSON) ${DEDUPLICATING}`,
+    tags Array(String), place Tuple(city_name String, zip UInt16), extra JSON,
+    offers Array(JSON(price.net Decimal(5, 1)))) ${DEDUPLICATING}`,
 ];
 
 const SCHEMA = `
   input Event { id: Int!  note: String }
   input Item { id: Int! }
+  input Blank { code: String }
   input Owned { id: Int!  shopId: Int! @claim(name: "shop") }
   enum PayWay { WECHAT @value(is: "we chat")  CARD @value(is: "card") }
   input Place { cityName: String!  zip: Int! }
   input Exact {
     id: BigInt!  amount: Decimal  at: DateTime  day: Date  text: String  stars: Int @range(min: 1, max: 5)
-    remark: String  payWay: PayWay  tags: [String!]  place: Place  extra: JSON
+    remark: String  payWay: PayWay  tags: [String!]  place: Place  extra: JSON  offers: [JSON!]
   }
   type Mutation {
     events(rows: [Event!]!, idempotencyKey: String): Int! @insert(table: "events")
     plain(rows: [Item!]!): Int! @insert(table: "plain")
-    altered(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "altered")
+    blank(rows: [Blank!]!): Int! @insert(table: "blank")
     owned(rows: [Owned!]!, idempotencyKey: String): Int! @insert(table: "owned")
     source(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "source")
     spread(rows: [Item!]!, idempotencyKey: String): Int! @insert(table: "default.spread")
@@ -48,7 +50,7 @@ const SCHEMA = `
 const INPUTS = {
   events: 'Event',
   plain: 'Item',
-  altered: 'Item',
+  blank: 'Blank',
   owned: 'Owned',
   source: 'Item',
   spread: 'Item',
@@ -82,8 +84,8 @@ beforeEach(async () => {
 });
 
 const mutation = (field: keyof typeof INPUTS) =>
-  field === 'plain'
-    ? 'mutation ($rows: [Item!]!) { plain(rows: $rows) }'
+  field === 'plain' || field === 'blank'
+    ? `mutation ($rows: [${INPUTS[field]}!]!) { ${field}(rows: $rows) }`
     : `mutation ($rows: [${INPUTS[field]}!]!, $key: String) { ${field}(rows: $rows, idempotencyKey: $key) }`;
 
 /** Gives the count, or else the error. */
@@ -109,7 +111,8 @@ describe('promise 9: values', () => {
       payWay: 'WECHAT',
       tags: ['DEFAULT', "it's"],
       place: { zip: 65535, cityName: '杭州' },
-      extra: { day: '2026/1/2', seen: '2026-01-01T00:00:00Z' },
+      extra: { day: '2026/1/2', seen: '2026-01-01T00:00:00Z', list: [null, {}, []] },
+      offers: [{ price: { net: 1.5 } }],
     };
     expect(await add('exact', [full, { id: '1', text: 'DEFAULT' }])).toBe(2);
     const stored = await clickhouse.rows(
@@ -140,6 +143,11 @@ describe('promise 9: values', () => {
     { stars: 6 },
     { text: null },
     { place: { cityName: '', zip: 65536 } },
+    { extra: { a: null } },
+    { extra: { a: [{ b: {} }] } },
+    { extra: { 'a.b': 1 } },
+    { offers: [{ a: null }] },
+    { offers: [{ price: { net: 1.25 } }] },
   ])('that would be altered refuse the whole mutation: %o', async (bad) => {
     expect(await add('exact', [{ id: '1' }, { id: '2', ...bad }])).toMatchObject({
       code: 'BAD_USER_INPUT',
@@ -148,13 +156,19 @@ describe('promise 9: values', () => {
     expect(proxy.seen('INSERT')).toEqual([]);
   });
 
-  it('are checked against a column that was narrowed after the start', async () => {
-    expect(await add('altered', [{ id: 300 }])).toBe(1);
-    await clickhouse.sql(`CREATE OR REPLACE TABLE altered (id UInt8) ${DEDUPLICATING}`);
-    await expect.poll(() => add('altered', [{ id: 300 }])).toMatchObject({ code: 'BAD_USER_INPUT' });
-    expect(await add('altered', [{ id: 30 }])).toBe(1);
-    await clickhouse.sql(`CREATE OR REPLACE TABLE altered (id Date) ${DEDUPLICATING}`);
-    await expect.poll(() => add('altered', [{ id: 30 }])).toMatchObject({ code: 'QUERY_FAILED' });
+  it('are told apart from omitted ones where they are empty, or look like NULL', async () => {
+    const texts = ['', '\\N', 'NULL', '\t', undefined];
+    await add(
+      'exact',
+      texts.map((remark, id) => ({ id: String(id), remark, text: remark })),
+    );
+    expect(await clickhouse.rows('SELECT remark, text FROM exact ORDER BY id')).toEqual(
+      texts.map((text) => ({ remark: text ?? 'unset', text: text ?? '' })),
+    );
+    expect(await add('blank', [{}, { code: '' }, {}])).toBe(3);
+    expect(await clickhouse.sql('SELECT length(toString(code)), id FROM blank ORDER BY 1')).toBe(
+      '0\t0\n2\t0\n2\t0',
+    );
   });
 
   it('keep their kinds in a mixed JSON array', async () => {
@@ -216,6 +230,28 @@ describe('idempotencyKey', () => {
     expect(await count('events')).toBe(4 * length);
   });
 
+  it('makes a retry only together with the same rows', async () => {
+    for (const rows of [
+      [{ id: 1 }],
+      [{ id: 2 }],
+      [{ id: 1 }, { id: 2 }],
+      [{ id: 1, note: '' }],
+      [{ id: 1 }],
+    ]) {
+      expect(await add('events', rows, 'a')).toBe(rows.length);
+    }
+    expect(await count('events')).toBe(5);
+  });
+
+  it('outlives a schema whose input has gained a field', async () => {
+    const options = { clickhouseUrl: clickhouse.url, jwtSecret: JWT_SECRET };
+    const older = await startGateway(SCHEMA.replace('{ id: Int!  note: String }', '{ id: Int! }'), options);
+    onTestFinished(older.close);
+    await post(older.url, mutation('events'), { rows: [{ id: 1 }], key: 'a' }, { token });
+    expect(await count('events')).toBe(1);
+    expect([await add('events', [{ id: 1 }], 'a'), await count('events')]).toEqual([1, 1]);
+  });
+
   it("promise 8: is one tenant's own, and outlives the token", async () => {
     await add('owned', [{ id: 1 }], 'a');
     await add('owned', [{ id: 1 }], 'a', await signToken({ sub: 'ann', shop: 2 }));
@@ -274,21 +310,24 @@ describe('many small mutations at once', () => {
   });
 });
 
-it('promise 7: refuses rows beyond the room for those that wait, and takes them afterwards', async () => {
-  const rows = [{ id: 1, note: 'x'.repeat(3.5 * 2 ** 20) }];
-  let refusal: unknown;
-  proxy.beforeResponse(async () => void (await until(() => refusal)));
-  const outcomes = await Promise.all(
-    range(11).map(async () => {
-      const outcome = await add('events', rows);
-      if (outcome !== 1) refusal = outcome;
-      return outcome;
-    }),
-  );
-  expect(outcomes.filter((outcome) => outcome !== 1)).toMatchObject([
-    { code: 'UNAVAILABLE', retryAfterMs: 1000 },
-  ]);
-  expect([await add('events', rows), await count('events')]).toEqual([1, 11]);
+it("promise 7: refuses a client's rows beyond its share of memory, and takes those of others", async () => {
+  const options = { clickhouseUrl: proxy.url, jwtSecret: JWT_SECRET, clientBytes: '1mb' };
+  const tight = await startGateway(SCHEMA, options);
+  onTestFinished(tight.close);
+  const send = async (rows: object[], as = token) => {
+    const { data, errors } = await post(tight.url, mutation('events'), { rows }, { token: as });
+    return data?.events ?? errors[0].extensions.code;
+  };
+  // Little as text, but much as objects.
+  const rows = range(5000).map((id) => ({ id }));
+  let mayEnd = false;
+  proxy.beforeResponse(async ({ sql }) => void (await until(() => mayEnd || !sql.includes('\n4999\t'))));
+  const waiting = send(rows);
+  await until(() => proxy.seen('INSERT INTO').length === 1);
+  expect(await send([{ id: 1 }])).toBe('RATE_LIMITED');
+  expect(await send([{ id: 1 }], await signToken({ sub: 'bob' }))).toBe(1);
+  mayEnd = true;
+  expect([await waiting, await send([{ id: 1 }]), await count('events')]).toEqual([5000, 1, 5002]);
 });
 
 describe('an insert whose answer is lost', () => {
