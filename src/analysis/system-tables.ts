@@ -12,7 +12,7 @@ export const FORWARDING_ENGINES = "'MaterializedView', 'Distributed', 'Buffer', 
 /** The watcher tells a change in these by their row and byte counts. */
 export const COUNTED_ENGINES = ['Log', 'TinyLog', 'StripeLog', 'Memory', 'Join', 'Set', 'Buffer'];
 
-export interface Table {
+export interface TableDefinition {
   /** `database.table` */
   readonly id: string;
   readonly database: string;
@@ -38,7 +38,7 @@ type Details = [
 ];
 
 /** The tables that this user can see, by `database.table`. `system.tables` needs no grant. */
-export async function readTables(database: Database): Promise<Map<string, Table>> {
+export async function readTables(database: Database): Promise<Map<string, TableDefinition>> {
   const all = await database.rows<[string, string, string]>({
     sql: `SELECT database, name, engine FROM system.tables WHERE ${IN_LOCAL_DATABASE}`,
   });

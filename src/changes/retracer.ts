@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { Lineage } from '../analysis/lineage.ts';
-import { mergeSources } from '../analysis/trace-sources.ts';
+import { mergeSources, traceSources } from '../analysis/sources.ts';
 import type { Database } from '../clickhouse/database.ts';
 import type { Followers } from './followers.ts';
 
@@ -44,7 +44,7 @@ export class Retracer {
   async #retrace(lineage: Lineage): Promise<void> {
     for (const subject of this.followers.subjects) {
       const known = subject.sources;
-      const traced = await lineage.trace(known.statements);
+      const traced = await traceSources(lineage, known.statements);
       // A table that is missing for a moment must stay followed, and held.
       const next = traced.polled.length > 0 ? mergeSources(traced, { ...known, polled: [] }) : traced;
       if (isDeepStrictEqual(next, known)) continue;

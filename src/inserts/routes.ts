@@ -1,5 +1,5 @@
 import type { Lineage } from '../analysis/lineage.ts';
-import type { Table } from '../analysis/system-tables.ts';
+import type { TableDefinition as Table } from '../analysis/system-tables.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
 

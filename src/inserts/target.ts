@@ -1,5 +1,5 @@
 import { Lineage } from '../analysis/lineage.ts';
-import type { Table } from '../analysis/system-tables.ts';
+import type { TableDefinition as Table } from '../analysis/system-tables.ts';
 import { readTableName } from '../analysis/table-names.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import type { Database } from '../clickhouse/database.ts';

@@ -1,10 +1,8 @@
 import { getNullableType, isListType } from 'graphql';
-import { isAggregating, sidesOf } from '../batching/expressions.ts';
-import { readViewTrees } from '../batching/views.ts';
+import type { Source, Tree } from '../analysis/tree.ts';
+import { inputsOf, isAggregating } from '../analysis/walk.ts';
 import type { Report } from '../catalog/problems.ts';
-import type { Database } from '../clickhouse/database.ts';
 import { type Kind, parseType } from '../clickhouse/values/types.ts';
-import { readQueryTree, type TreeNode, under } from '../sql/query-tree.ts';
 import type { FeedPlan } from './plan.ts';
 
 /** What sorts and compares alike, and survives the trip through a cursor. A float may be NaN, which does neither. */
@@ -22,7 +20,7 @@ const ORDERED: readonly Kind[] = [
 ];
 
 /** Reports what would make a feed skip or repeat rows. */
-export async function checkFeed(database: Database, plan: FeedPlan, report: Report): Promise<void> {
+export function checkFeed(plan: FeedPlan, trees: readonly Tree[], report: Report): void {
   const { name, field, place, sqlPlace } = plan.definition;
   const refuse = (message: string, mend: string, at = place): void =>
     report({ place: at, message: `${name}: ${message}`, mend });
@@ -50,8 +48,16 @@ export async function checkFeed(database: Database, plan: FeedPlan, report: Repo
     );
   });
 
-  const tree = await readQueryTree(database, { sql: plan.sql, params: plan.sampleParams });
-  const queries = rowQueriesOf(tree, await readViewTrees(database, tree));
+  const sources = trees.flatMap(({ root }) => rowSourcesOf(root));
+  const unknown = sources.find((source) => source.kind === 'unknown');
+  if (unknown) {
+    refuse(
+      `Part of the SQL cannot be checked, so the feed might skip rows: in ${unknown.within}, ${unknown.reason}.`,
+      'Write that part in another way.',
+      sqlPlace,
+    );
+  }
+  const queries = sources.filter((source) => source.kind === 'query');
   if (queries.some(isAggregating)) {
     refuse(
       'A feed cannot aggregate: it delivers a row once, and an aggregate goes on changing.',
@@ -59,7 +65,7 @@ export async function checkFeed(database: Database, plan: FeedPlan, report: Repo
       sqlPlace,
     );
   }
-  if (queries.some((query) => under(query, 'LIMIT')[0] ?? under(query, 'OFFSET')[0])) {
+  if (queries.some(({ limit }) => limit.count ?? limit.offset)) {
     refuse(
       'A LIMIT or OFFSET would make the feed skip rows.',
       'Remove it: subscribers ask for the newest rows with "last".',
@@ -68,11 +74,9 @@ export async function checkFeed(database: Database, plan: FeedPlan, report: Repo
   }
 }
 
-/** The queries that the feed's rows pass through. What is joined to them, or filters them, may do as it likes. */
-function rowQueriesOf(node: TreeNode, views: ReadonlyMap<TreeNode, TreeNode>): TreeNode[] {
-  const within = (inner: TreeNode): TreeNode[] => rowQueriesOf(inner, views);
-  if (node.label === 'UNION') return under(node, 'QUERIES').flatMap(within);
-  if (node.label === 'QUERY') return [node, ...under(node, 'JOIN TREE').flatMap(within)];
-  const inner = views.get(node) ?? sidesOf(node).at(node.attributes.kind === 'RIGHT' ? -1 : 0);
-  return inner ? within(inner) : [];
+/** What the feed's rows pass through. What is joined to them, or filters them, may do as it likes. */
+function rowSourcesOf(source: Source): Source[] {
+  const inputs =
+    source.kind === 'join' ? [source.type === 'RIGHT' ? source.right : source.left] : inputsOf(source);
+  return [source, ...inputs.flatMap(rowSourcesOf)];
 }

@@ -1,4 +1,11 @@
-import { type GraphQLArgument, getNamedType, isEnumType, isNonNullType } from 'graphql';
+import {
+  type GraphQLArgument,
+  getNamedType,
+  getNullableType,
+  isEnumType,
+  isListType,
+  isNonNullType,
+} from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { directiveOn } from '../catalog/directives.ts';
 import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
@@ -7,6 +14,7 @@ import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
 import { attempt } from './attempt.ts';
+import type { Choices } from './choices.ts';
 import { declarationOf, type Parameter, parametersIn, placeInSql } from './parameters.ts';
 import type { Args } from './plan.ts';
 import { checkNull, planInput } from './plan-input.ts';
@@ -27,7 +35,9 @@ export interface Binding {
   /** The type of one value of the spread parameter. */
   readonly keyType: ClickHouseType | undefined;
   /** For each Identifier parameter, the names that clients can choose. Empty if it is misdeclared. */
-  readonly choices: ReadonlyMap<string, readonly Bound[]>;
+  readonly identifiers: Choices;
+  /** The same for each other parameter that takes one value of an enum. */
+  readonly enums: Choices;
   /** Plausible parameters, with `text` for strings. */
   sample(text: string): Params;
 }
@@ -46,10 +56,16 @@ export function planBinding(definition: SqlDefinition, spread: Spread | undefine
   // While it is unclear which parameter is spread, any complaint about an argument could be false.
   const slots =
     spread && !keyType ? new Map<string, Slot>() : planSlots(definition, parameters, spread, report);
-  const identifiers = [...parameters.values()].filter(({ type }) => type.kind === 'identifier');
+  const choicesOf = (accept: (type: ClickHouseType) => boolean): Choices =>
+    new Map(
+      [...parameters.values()]
+        .filter(({ type }) => accept(type))
+        .map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]]),
+    );
   return {
     keyType,
-    choices: new Map(identifiers.map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]])),
+    identifiers: choicesOf(({ kind }) => kind === 'identifier'),
+    enums: choicesOf(({ kind }) => kind !== 'identifier' && kind !== 'array'),
     bind(args) {
       const params: Record<string, Bound> = {};
       for (const slot of slots.values()) params[slot.name] = slot.bind(args[slot.name]);
@@ -124,6 +140,12 @@ function checkSpread(argument: GraphQLArgument, spread: Spread): void {
   const { name, type } = argument;
   if (spread.argument === 'to') {
     throw new Mismatch(`the argument "${name}" has the name of the "to" parameter.`, 'Rename or remove it.');
+  }
+  if (isListType(getNullableType(type))) {
+    throw new Mismatch(
+      `batchBy names "${name}", which is a list. It must be a single value.`,
+      `Write ${getNamedType(type)}! instead of ${type}: the gateway gathers the subscribers' values into the array.`,
+    );
   }
   if (!isNonNullType(type) && !directiveOn(argument, 'claim')) {
     throw new Mismatch(`batchBy names "${name}", which can be null.`, `Write ${type}! instead of ${type}.`);

@@ -1,6 +1,7 @@
 import PQueue from 'p-queue';
-import { mergeSources } from '../analysis/trace-sources.ts';
-import { checkBatching } from '../batching/check-batching.ts';
+import { Lineage } from '../analysis/lineage.ts';
+import { orderMatters } from '../analysis/order.ts';
+import { mergeSources } from '../analysis/sources.ts';
 import type {
   Catalog,
   Definition,
@@ -18,8 +19,8 @@ import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { ClientError, OperatorError } from '../errors.ts';
 import { type InsertPlan, planInsert } from '../inserts/plan-insert.ts';
 import { attempt } from './attempt.ts';
+import { checkBatching } from './check-batching.ts';
 import { checkFeed } from './check-feed.ts';
-import { orderMatters } from './order-matters.ts';
 import type { LookupPlan, QueryPlan, ViewPlan } from './plan.ts';
 import { planInput } from './plan-input.ts';
 import { type Planning, planQuery } from './plan-query.ts';
@@ -51,7 +52,12 @@ export async function planCatalog(
 ): Promise<Plans> {
   const problems: Problem[] = [];
   const report = (problem: Problem): void => void problems.push(problem);
-  const planning: Planning = { database, lookups: catalog.lookups, resolved, report };
+  const planning: Planning = {
+    lineage: await Lineage.read(database),
+    lookups: catalog.lookups,
+    resolved,
+    report,
+  };
   const queue = new PQueue({ concurrency: CHECKS_AT_ONCE });
 
   async function planAll<D extends Definition, P>(
@@ -94,34 +100,34 @@ async function planView(
   const names = batchBy === undefined ? [] : [batchBy];
   const planned = await planQuery(planning, view, { argument: 'batchBy', names }, tables);
   if (!planned) return undefined;
-  const { plan, layout } = planned;
-  if (batchBy !== undefined) await checkBatching(planning.database, plan, batchBy, planning.report);
+  const { plan, layout, trees } = planned;
+  if (batchBy !== undefined) await checkBatching(planning, planned, batchBy);
   const joined = lookupsReached(view, planning.lookups).flatMap(
     ({ name }) => lookups.get(name)?.sources ?? [],
   );
   const followed = mergeSources(plan.sources, ...joined);
-  const namesOf = (columns: readonly { name: string }[]): string[] => columns.map(({ name }) => name);
+  const shown = layout.selected.map(({ name }) => plan.columns.findIndex((column) => column.name === name));
   return {
     ...plan,
     followed,
     everyMs: view.everyMs ?? (followed.readsClock ? CLOCK_EVERY_MS : EVERY_MS),
-    orderMatters: orderMatters(plan.sql, namesOf(plan.columns), namesOf(layout.selected)),
+    orderMatters: trees.some((tree) => orderMatters(tree, shown)),
   };
 }
 
 async function planFeed(planning: Planning, feed: FeedDefinition): Promise<FeedPlan | undefined> {
   const planned = await planQuery(planning, feed, { argument: 'cursor', names: feed.cursor });
-  if (planned) await checkFeed(planning.database, planned.plan, planning.report);
+  if (planned) checkFeed(planned.plan, planned.trees, planning.report);
   return planned?.plan;
 }
 
 async function planLookup(planning: Planning, lookup: LookupDefinition): Promise<LookupPlan | undefined> {
-  const { database, report } = planning;
+  const { report } = planning;
   const check = <T>(work: () => T): T | undefined => attempt(report, lookup.place, lookup.name, work);
   const from = check(() => fromFieldOf(lookup));
   const planned = await planQuery(planning, lookup, { argument: 'to', names: [lookup.to] });
   if (!planned) return undefined;
-  await checkBatching(database, planned.plan, lookup.to, report);
+  await checkBatching(planning, planned, lookup.to);
   const bind = from && check(() => planInput(from, planned.keyType as ClickHouseType));
   return bind && { ...planned.plan, bindKey: (value) => keyOrNone(bind, value) };
 }

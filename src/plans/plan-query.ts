@@ -1,11 +1,14 @@
 import { getNullableType, isListType } from 'graphql';
-import { traceSources } from '../analysis/trace-sources.ts';
+import type { Lineage } from '../analysis/lineage.ts';
+import { readTree } from '../analysis/read-tree.ts';
+import { selectFrom, traceSources } from '../analysis/sources.ts';
+import type { Tree } from '../analysis/tree.ts';
 import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
 import type { Report } from '../catalog/problems.ts';
-import type { Bound, Database, Params } from '../clickhouse/database.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
 import { attempt } from './attempt.ts';
-import { describeColumns } from './describe-columns.ts';
+import { checkSettings } from './check-settings.ts';
+import { checkChoices, combinationsOf, eachValueOf, mayDecideTypes } from './choices.ts';
 import type { QueryPlan, Row } from './plan.ts';
 import { planBinding } from './plan-binding.ts';
 import { type Layout, type Needs, planLayout } from './plan-layout.ts';
@@ -14,11 +17,8 @@ import { createReader, unreadable } from './read-exactly.ts';
 import { describeWithSamples } from './samples.ts';
 import { selectOf } from './select-of.ts';
 
-/** Beyond this many combinations of Identifier values, each value is checked once instead. */
-const MAX_VARIANTS = 100;
-
 export interface Planning {
-  readonly database: Database;
+  readonly lineage: Lineage;
   readonly lookups: readonly LookupDefinition[];
   readonly resolved: ReadonlySet<string>;
   readonly report: Report;
@@ -27,6 +27,8 @@ export interface Planning {
 export interface Planned<Definition extends SqlDefinition> {
   readonly plan: QueryPlan<Definition>;
   readonly layout: Layout;
+  /** One for each way to fill the Identifier parameters, which may name any column or table. */
+  readonly trees: readonly Tree[];
   readonly keyType: ClickHouseType | undefined;
 }
 
@@ -35,7 +37,7 @@ export interface Planned<Definition extends SqlDefinition> {
  * use one, even after a problem. Rejects with ClickHouse's own error if that refuses the SQL.
  */
 export async function planQuery<Definition extends SqlDefinition>(
-  { database, lookups, resolved, report }: Planning,
+  { lineage, lookups, resolved, report }: Planning,
   definition: Definition,
   keys: Needs['keys'],
   extraTables: readonly string[] = [],
@@ -45,17 +47,33 @@ export async function planQuery<Definition extends SqlDefinition>(
   const { argument, names } = keys;
   const [name] = names;
   const spread = argument === 'cursor' || name === undefined ? undefined : { argument, name };
-  const { bind, keyType, choices, sample } = planBinding(definition, spread, report);
-  if ([...choices.values()].some((options) => options.length === 0)) return undefined;
+  const { bind, keyType, identifiers, enums, sample } = planBinding(definition, spread, report);
+  if ([...identifiers.values()].some((options) => options.length === 0)) return undefined;
 
+  const { database } = lineage;
   const { params: sampleParams, columns } = await describeWithSamples(database, sql, sample);
   const needs = { definition, keys, keyType, resolved };
   const layout = planLayout(needs, columns, report);
-  const statements = variantsOf(choices).map((variant) => ({ sql, params: { ...sampleParams, ...variant } }));
-  for (const statement of statements.slice(1)) {
-    planLayout(needs, await describeColumns(database, statement), report);
-  }
-  if (layout.keyColumns.length < names.length || (spread && !keyType)) return undefined;
+  const combinations = combinationsOf(identifiers);
+  const trees: Tree[] = [];
+  for (const params of combinations)
+    trees.push(await readTree(lineage, { sql, params: { ...sampleParams, ...params } }));
+  const values = eachValueOf(new Map([...enums].filter(([key]) => mayDecideTypes(trees, key))));
+  const deciding = [
+    ...(await checkChoices(
+      database,
+      needs,
+      { sql, params: sampleParams, columns },
+      [...combinations, ...values],
+      report,
+    )),
+  ];
+  const extras = extraTables.flatMap(
+    (table) =>
+      attempt(report, definition.place, definition.name, () => selectFrom(lineage.require(table))) ?? [],
+  );
+  const isSafe = checkSettings(definition, trees, report);
+  if (!isSafe || layout.keyColumns.length < names.length || (spread && !keyType)) return undefined;
 
   const plan: QueryPlan<Definition> = {
     definition,
@@ -63,13 +81,13 @@ export async function planQuery<Definition extends SqlDefinition>(
     sampleParams,
     columns,
     keyColumns: layout.keyColumns,
-    sources: await traceSources(database, statements, extraTables),
+    sources: await traceSources(lineage, [...trees.map(({ statement }) => statement), ...extras]),
     fingerprint: fingerprintOf(definition, lookups),
     bind,
-    read: createReader(needs, layout, ({ params }) => [...choices.keys()].map((key) => params?.[key]).join()),
+    read: createReader(needs, layout, ({ params }) => deciding.map((key) => params?.[key]).join()),
     shape: isListType(getNullableType(definition.field.type)) ? itemsOf : onlyItemOf,
   };
-  return { plan, layout, keyType };
+  return { plan, layout, trees, keyType };
 }
 
 function itemsOf(rows: readonly Row[]): unknown[] {
@@ -79,17 +97,4 @@ function itemsOf(rows: readonly Row[]): unknown[] {
 function onlyItemOf(rows: readonly Row[]): unknown {
   if (rows.length > 1) throw unreadable('The query gave several rows for a single value.');
   return rows[0]?.item ?? null;
-}
-
-/** The ways to fill the Identifier parameters, since each may name other columns and tables. */
-function variantsOf(choices: ReadonlyMap<string, readonly Bound[]>): Params[] {
-  const lists = [...choices];
-  if (lists.reduce((count, [, names]) => count * names.length, 1) > MAX_VARIANTS) {
-    return lists.flatMap(([parameter, names]) => names.map((name) => ({ [parameter]: name })));
-  }
-  return lists.reduce<Params[]>(
-    (variants, [parameter, names]) =>
-      variants.flatMap((variant) => names.map((name) => ({ ...variant, [parameter]: name }))),
-    [{}],
-  );
 }

@@ -1,6 +1,7 @@
 import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { traceSources } from '../../src/analysis/trace-sources.ts';
+import { Lineage } from '../../src/analysis/lineage.ts';
+import { traceSources } from '../../src/analysis/sources.ts';
 import { createCluster } from '../../src/cluster/cluster.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import { createServices } from '../../src/services.ts';
@@ -31,7 +32,9 @@ async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '
     await guard.close();
     await proxy.stop();
   };
-  const sources = await traceSources(guard.open({ view: 'test', established: true }), [{ sql: named(sql) }]);
+  const sources = await traceSources(await Lineage.read(guard.open({ view: 'test', established: true })), [
+    { sql: named(sql) },
+  ]);
   await cluster.start(guard.open, [sources]);
   const heard = { changes: 0, doubts: 0 };
   const polls = () => proxy.seen(' AS definition').length;

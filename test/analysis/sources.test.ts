@@ -1,8 +1,9 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
-import { mergeSources, traceSources } from '../../src/analysis/trace-sources.ts';
-import { OperatorError } from '../../src/errors.ts';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { Lineage } from '../../src/analysis/lineage.ts';
+import { mergeSources, traceSources } from '../../src/analysis/sources.ts';
+import type { Database } from '../../src/clickhouse/database.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
-import { openDatabase } from '../support/plans.ts';
+import { oneView, openDatabase, planSchema } from '../support/plans.ts';
 
 const ROW = '(id UInt64, name String)';
 const TABLES = [
@@ -43,13 +44,27 @@ const TABLES = [
   `CREATE DICTIONARY names ${ROW} PRIMARY KEY id SOURCE(CLICKHOUSE(TABLE 'named')) LAYOUT(FLAT()) LIFETIME(0)`,
   `CREATE DICTIONARY direct ${ROW} PRIMARY KEY id SOURCE(CLICKHOUSE(TABLE 'named')) LAYOUT(DIRECT())`,
   "CREATE TABLE aliased (id UInt64, name String ALIAS dictGet(names, 'name', id), at DateTime DEFAULT now()) ENGINE = Log",
+  'CREATE VIEW by_name AS SELECT id FROM aliased WHERE name = {name:String}',
+  "CREATE TABLE over_aliased (id UInt64, name String) ENGINE = Merge(currentDatabase(), '^aliased$')",
+  'CREATE VIEW any_column AS SELECT toString({name:Identifier}) AS text FROM aliased',
+  'CREATE TABLE grown (id UInt64, at DateTime DEFAULT now()) ENGINE = MergeTree ORDER BY id',
+  'INSERT INTO grown (id) VALUES (1)',
+  "ALTER TABLE grown ADD COLUMN name String DEFAULT dictGet(names, 'name', id), ADD COLUMN label String DEFAULT upper(name)",
+  'CREATE TABLE aging (id UInt64) ENGINE = MergeTree ORDER BY id',
+  'INSERT INTO aging VALUES (1)',
+  'ALTER TABLE aging ADD COLUMN seen DateTime DEFAULT now(), ADD COLUMN age Int64 ALIAS now() - toDateTime(id)',
+  'CREATE VIEW older AS SELECT id FROM aging WHERE age > {age:Int64}',
 ];
 
 let clickhouse: TestClickHouse;
 
-async function trace(sql: string, { url = clickhouse.readonlyUrl, extra = [] as string[] } = {}) {
+async function trace(
+  sql: string,
+  { url = clickhouse.readonlyUrl, params = {}, through = (database: Database) => database } = {},
+) {
   const database = openDatabase(url);
-  const sources = await traceSources(database, [{ sql }], extra).finally(() => database.close());
+  onTestFinished(database.close);
+  const sources = await traceSources(await Lineage.read(through(database)), [{ sql, params }]);
   const short = (name: string) => name.replace('default.', '').replace(/\.inner_id\..*/, 'inner');
   const polled = Object.fromEntries(sources.polled.map(({ source, reason }) => [short(source), reason]));
   return { ...sources, tables: sources.tables.map(short).sort(), polled, sources };
@@ -60,7 +75,10 @@ beforeAll(async () => {
   clickhouse = await startClickHouse({
     // Neither is ever read: only their descriptions are.
     config: { remote_servers: { here: replica(9000), there: replica(9) } },
-    users: { few: { grants: { query: 'GRANT SELECT, dictGet ON default.*' } } },
+    users: {
+      few: { grants: { query: 'GRANT SELECT, dictGet ON default.*' } },
+      sequential: { settings: { select_sequential_consistency: 1 } },
+    },
   });
   for (const sql of TABLES) await clickhouse.sql(sql);
 });
@@ -105,6 +123,22 @@ test.each([
   ['an Alias', 'SELECT id FROM nickname', 'log_b'],
   ['a dictionary', "SELECT dictGetOrNull(names, 'name', 1)", 'named,names'],
   ['a dictionary in an ALIAS column', 'SELECT name FROM aliased', 'aliased,named,names'],
+  ['one behind a parameterised view', "SELECT id FROM by_name(name = 'a')", 'aliased,by_name,named,names'],
+  ['one behind a Merge table', 'SELECT name FROM over_aliased', 'aliased,named,names,over_aliased'],
+  [
+    'a column that the argument of a view names',
+    "SELECT any_column.text FROM any_column(name = 'name')",
+    'aliased,any_column,named,names',
+  ],
+  ['a subquery that gives an array', 'SELECT (SELECT groupArray(id) FROM plain)', 'plain'],
+  [
+    'such subqueries in WITH, in a call and within each other, beside others',
+    `WITH (SELECT groupArray(id) FROM plain WHERE has((SELECT groupArray(id) FROM log_b), id)) AS ids, c AS (SELECT 1 AS one)
+    SELECT length((SELECT groupArray(id) FROM far)) FROM (SELECT id FROM log_a) a, (SELECT 2) b, c
+    WHERE id IN ids AND id IN (SELECT 1) AND EXISTS (SELECT 1) UNION ALL (SELECT 3)`,
+    'far,log_a,log_b,plain,spread_far',
+  ],
+  ['a PASTE JOIN', 'SELECT a.id FROM plain a PASTE JOIN log_a b', 'log_a,plain'],
   ['joinGet', "SELECT joinGet('default.joined', 'name', toUInt64(1))", 'joined'],
 ])('traces %s for a read-only user, and polls nothing', async (_name, sql, expected) => {
   const { tables, polled } = await trace(sql);
@@ -121,6 +155,10 @@ test.each([
   ["SELECT 'now()', today() AS now", false],
   ['SELECT at FROM stamped', false],
   ['SELECT at FROM aliased', false],
+  ['SELECT at FROM grown', false],
+  ['SELECT seen FROM aging', true],
+  ['SELECT id FROM older(age = 1)', true],
+  ['SELECT (SELECT [now()])', true],
 ])('%s reads the clock: %s', async (sql, expected) => {
   expect((await trace(sql)).readsClock).toBe(expected);
 });
@@ -160,11 +198,62 @@ test('traces dictionary(), and polls a query that cannot be traced', async () =>
 });
 
 test('follows extra tables, and refuses one that does not exist', async () => {
-  const { tables } = await trace('SELECT 1', { extra: [' `other`.`log_c` ', 'buffer'] });
-  expect(tables).toEqual(['buffer', 'buffered', 'other.log_c']);
-  const missing = trace('SELECT 1', { extra: ['plian'] });
-  await expect(missing).rejects.toThrow(OperatorError);
-  await expect(missing).rejects.toThrow(/"plian".*Did you mean "plain"/);
+  const database = openDatabase(clickhouse.readonlyUrl);
+  onTestFinished(database.close);
+  const plan = (...tables: string[]) =>
+    planSchema(database, oneView('v: Int!', 'SELECT 1', '', `tables: ${JSON.stringify(tables)}`));
+  const { views } = await plan(' `other`.`log_c` ', 'buffer');
+  expect(views[0].sources.tables).toEqual(['default.buffer', 'default.buffered', 'other.log_c']);
+  await expect(plan('plian')).rejects.toThrow(/"plian".*Did you mean "plain"/s);
+});
+
+test('polls what a parameter names, as the sample value says nothing of the others', async () => {
+  const params = { name: "'names'", column: "'id'" };
+  expect((await trace("SELECT dictGet({name:String}, 'name', 1)", { params })).polled).toHaveProperty([
+    'dictGet()',
+  ]);
+  expect(
+    (await trace('SELECT text FROM any_column(name = {column:String})', { params })).polled,
+  ).toHaveProperty('any_column');
+});
+
+test('follows a default with dictGet only while some part lacks the column', async () => {
+  const sql = 'SELECT label FROM grown';
+  expect((await trace(sql)).tables).toEqual(['grown', 'named', 'names']);
+  expect((await trace('SELECT id FROM grown')).tables).toEqual(['grown']);
+  await clickhouse.sql('OPTIMIZE TABLE grown FINAL');
+  expect((await trace(sql)).tables).toEqual(['grown']);
+});
+
+test('polls a replicated table that is read with sequential consistency, since a quorum changes no part', async () => {
+  // The embedded server has no Keeper, so a plain table is listed as a replicated one.
+  const through = (database: Database): Database => ({
+    ...database,
+    rows: (statement) =>
+      database.rows({
+        ...statement,
+        sql: statement.sql.replace('name, engine FROM', "name, concat('Replicated', engine) FROM"),
+      }),
+  });
+  const sql = 'SELECT id FROM plain';
+  const polled = { plain: expect.stringContaining('quorum') };
+  expect((await trace(sql, { through })).polled).toEqual({});
+  expect((await trace(sql, { through, url: clickhouse.urlFor('sequential') })).polled).toEqual(polled);
+  const own = `${sql} SETTINGS select_sequential_consistency = 1`;
+  expect((await trace(own, { through, url: clickhouse.url })).polled).toEqual(polled);
+});
+
+test('polls only for those additional filters that may read a table or the clock', async () => {
+  const polled = async (filter: string) =>
+    (
+      await trace(`SELECT id FROM plain SETTINGS additional_table_filters = {'plain': '${filter}'}`, {
+        url: clickhouse.url,
+      })
+    ).polled;
+  expect(await polled('id IN (1, 2) AND id > 0')).toEqual({});
+  for (const filter of ['id IN (SELECT id FROM log_a)', 'id IN chosen', 'id < now()']) {
+    expect(await polled(filter)).toHaveProperty('additional_table_filters');
+  }
 });
 
 test('merged sources name each table and each reason once', async () => {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { problemsOf, useClickHouse } from './harness.ts';
+import { problemsOf, useClickHouse } from '../streams/harness.ts';
 
 const clickhouse = useClickHouse(
   'CREATE TABLE orders (shop UInt32, n Int32) ENGINE = MergeTree ORDER BY shop SAMPLE BY shop',
@@ -9,6 +9,20 @@ const clickhouse = useClickHouse(
   'INSERT INTO shops VALUES (0, 1), (1, 2), (2, 2), (4, 3)',
   'CREATE VIEW sized AS SELECT shop, n FROM orders ANY JOIN shops ON n = size',
   'CREATE VIEW top AS SELECT shop, n FROM orders WHERE shop IN {shops:Array(UInt32)} LIMIT 1',
+  'CREATE VIEW total_of AS SELECT sum(n) AS total FROM orders WHERE shop IN {ids:Array(UInt32)}',
+  'CREATE VIEW sized_above AS SELECT shop, n FROM orders ANY JOIN shops ON n = size WHERE n > {least:Int32}',
+  'CREATE VIEW nested AS SELECT shop, n FROM sized_above(least = {least:Int32} - 1)',
+  'CREATE VIEW above AS SELECT shop, n FROM orders WHERE n > {least:Int32}',
+  'CREATE VIEW plain AS SELECT shop, n FROM orders',
+  'CREATE VIEW ranked AS SELECT shop, toInt32(rank() OVER (ORDER BY orders.n)) AS n FROM orders',
+  'CREATE VIEW firsts AS SELECT shop, n FROM orders ORDER BY n, shop LIMIT 2 BY n',
+  'CREATE VIEW sampled AS SELECT shop, n FROM orders SAMPLE 10',
+  "CREATE TABLE merged (shop UInt32, n Int32) ENGINE = Merge(currentDatabase(), '^(orders|plain)$')",
+  "CREATE TABLE merged_sized (shop UInt32, n Int32) ENGINE = Merge(currentDatabase(), '^(orders|sized)$')",
+  'CREATE TABLE sized_alias ENGINE = Alias(sized)',
+  'CREATE TABLE buffered_sized AS orders ENGINE = Buffer(currentDatabase(), sized, 1, 9, 9, 9, 9, 999, 999)',
+  'CREATE TABLE noise (shop UInt32, n Int32) ENGINE = GenerateRandom',
+  'CREATE TABLE names (id UInt32, size Int32) ENGINE = Join(ANY, LEFT, id)',
 );
 
 const fill = (sql: string) => sql.replaceAll('$', '{shop:Array(UInt32)}');
@@ -17,6 +31,12 @@ const field = (sql: string, name = 'v') =>
 const schemaOf = (fields: string) => `type Row { shop: Int n: Float } type Subscription { ${fields} }`;
 const check = (sql: string) => problemsOf(clickhouse, schemaOf(field(sql)));
 const OWN = 'SELECT shop, n FROM orders WHERE shop IN $';
+/** Walks from each row to those with the next number. */
+const chain = (filter: string) => `WITH RECURSIVE chain AS (
+  SELECT shop, n FROM orders WHERE n = 0 AND ${filter}
+  UNION ALL SELECT o.shop, o.n FROM orders o JOIN chain ON o.n = chain.n + 1 WHERE o.n < 3 AND ${filter.replace('shop', 'o.shop')})
+  SELECT shop, n FROM chain`;
+const IDS = 'WITH $ AS ids';
 const SUMS = 'SELECT shop, sum(n) AS n FROM orders WHERE shop IN $ GROUP BY shop';
 
 describe('the Batching rule', () => {
@@ -45,6 +65,24 @@ describe('the Batching rule', () => {
     `SELECT id AS shop, n FROM shops LEFT JOIN (${SUMS}) s ON s.shop = id WHERE id IN $`,
     `SELECT shop, n / total AS n FROM (${SUMS}) s, (SELECT count() AS total FROM orders) t`,
     'SELECT shop, n FROM orders SAMPLE 0.5 WHERE shop IN $',
+    ...[
+      'plain',
+      'above(least = 1)',
+      'default.above(least = 1) AS a',
+      'merged',
+      "merge('^plain')",
+      'view(SELECT * FROM plain)',
+    ].map((source) => `SELECT shop, n FROM ${source} WHERE shop IN $`),
+    `SELECT * FROM view(${OWN})`,
+    'WITH 2 AS k SELECT above.shop AS shop, size AS n FROM above(least = k) JOIN shops ON id = above.shop WHERE shop IN $',
+    `${chain('1')} WHERE shop IN $`,
+    `${OWN} AND has((SELECT groupArray(size) FROM shops), n)`,
+    `${OWN} AND EXISTS (SELECT 1 FROM shops WHERE id = shop)`,
+    `${OWN} AND n IN (SELECT n FROM sized) AND n < toUInt32(CURRENT_TIMESTAMP) + rand()`,
+    "SELECT shop, joinGet(names, 'size', shop) + arrayJoin([1, 2]) AS n FROM orders WHERE shop IN $",
+    'SELECT toUInt32(number) AS shop, 1 AS n FROM numbers(9) WHERE shop IN $',
+    `SELECT id AS shop, n FROM shops ASOF JOIN (${OWN}) o ON id = o.shop AND size >= n`,
+    `${SUMS} SETTINGS max_threads = 1, join_use_nulls = 1, use_query_cache = 0`,
   ])('accepts %s', async (sql) => {
     expect(await check(sql)).toEqual([]);
   });
@@ -79,7 +117,7 @@ describe('the Batching rule', () => {
     [`${OWN} ORDER BY n DESC LIMIT 5`, 'LIMIT 5 BY shop'],
     [`SELECT * FROM (${OWN} LIMIT 7)`, 'LIMIT 7 BY shop'],
     [`${OWN} ORDER BY n OFFSET 1`, 'BY shop'],
-    [`${OWN} SETTINGS limit = 3`, 'LIMIT 3 BY shop'],
+    [`${OWN} SETTINGS limit = 3`, 'Write LIMIT instead'],
     [`${OWN} LIMIT 1 BY n`, 'BY shop'],
     ['SELECT DISTINCT ON (n) shop, n FROM orders WHERE shop IN $', 'BY shop'],
     [`${SUMS} SETTINGS max_rows_to_group_by = 2, group_by_overflow_mode = 'any'`, 'Remove it'],
@@ -99,8 +137,65 @@ describe('the Batching rule', () => {
     ],
     ['SELECT id AS shop, size AS n FROM shops PREWHERE id IN $ SETTINGS final = 1', 'Write "WHERE shop IN'],
     [`${OWN} ORDER BY shop, n WITH FILL FROM 0 TO 6 INTERPOLATE`, 'Drop FROM or INTERPOLATE'],
+    [chain('shop IN $'), 'out of the recursive query'],
+    [
+      `${IDS} SELECT shop, total AS n FROM orders CROSS JOIN total_of(ids = ids) WHERE shop IN ids`,
+      MISPLACED,
+    ],
+    [`${IDS} SELECT shop, n FROM above(least = length(ids)) WHERE shop IN ids`, MISPLACED],
+    [
+      `${IDS} SELECT shop, arraySum((SELECT groupArray(size) FROM shops WHERE id IN ids)) AS n FROM orders WHERE shop IN ids`,
+      MISPLACED,
+    ],
+    [
+      `${IDS} SELECT shop, n FROM orders WHERE shop IN ids AND EXISTS (SELECT 1 FROM shops WHERE id IN ids)`,
+      MISPLACED,
+    ],
+    [`${IDS} SELECT shop, n FROM orders, numbers(length(ids)) AS m WHERE shop IN ids`, MISPLACED],
+    [
+      `${IDS} SELECT shop, n FROM orders WHERE shop IN ids ORDER BY shop, n WITH FILL STEP length(ids)`,
+      MISPLACED,
+    ],
+    [`WITH own AS (${OWN}) SELECT shop, length((SELECT groupArray(n) FROM own)) AS n FROM own`, MISPLACED],
+    ...[
+      'sized_above(least = 0)',
+      'nested(least = 1)',
+      'view(SELECT * FROM sized)',
+      'merged_sized',
+      "merge('^size.\\\\z')",
+      'sized_alias',
+      'buffered_sized',
+    ].map((source) => [`SELECT shop, n FROM ${source} WHERE shop IN $`, 'ANY LEFT JOIN']),
+    [
+      'WITH sized AS (SELECT * FROM orders) SELECT shop, n FROM view(SELECT * FROM sized) WHERE shop IN $',
+      'in another way',
+    ],
+    ['SELECT shop, n FROM noise WHERE shop IN $', 'a table that stores its rows'],
+    [
+      "SELECT shop, n FROM generateRandom('shop UInt32, n Int32') WHERE shop IN $",
+      'a table that stores its rows',
+    ],
+    ['SELECT shop, n FROM sampled WHERE shop IN $', 'SAMPLE 0.1'],
+    ['SELECT shop, n FROM orders SAMPLE 2000 / 2 WHERE shop IN $', 'SAMPLE 0.1'],
+    ['SELECT shop, size AS n FROM orders PASTE JOIN shops WHERE shop IN $', 'INNER or LEFT JOIN'],
+    [
+      `SELECT a.shop AS shop, a.n AS n FROM (${OWN}) a ASOF JOIN (${OWN}) b USING (n, shop)`,
+      'INNER or LEFT JOIN',
+    ],
+    [
+      'SELECT shop, lowCardinalityIndices(toLowCardinality(orders.n)) AS n FROM orders WHERE shop IN $',
+      'PARTITION BY shop',
+    ],
+    ['SELECT shop, isConstant(orders.n) AS n FROM orders WHERE shop IN $', 'PARTITION BY shop'],
+    [`${OWN} SETTINGS any_join_distinct_right_table_keys = 1`, 'Remove it'],
+    [`${OWN} SETTINGS additional_result_filter = 'rowNumberInAllBlocks() < 3'`, 'Remove it'],
   ])('refuses %s', async (sql, mend) => {
     expect(await check(sql)).toMatchObject([{ mend: expect.stringContaining(mend) }]);
+  });
+
+  test('refuses a list as the argument', async () => {
+    const problems = await problemsOf(clickhouse, schemaOf(field(OWN).replace('Int!', '[Int!]!')));
+    expect(problems).toMatchObject([{ message: expect.stringContaining('It must be a single value') }]);
   });
 
   test('names the view and the line at fault', async () => {
@@ -142,11 +237,17 @@ describe('the Batching rule', () => {
       (r) => `SELECT shop, n FROM ${r} ORDER BY n, shop LIMIT 3`,
       (r) => `SELECT shop, n FROM ${r} UNION ALL ${OWN}`,
       (r) => `SELECT shop, n FROM ${r} EXCEPT ${OWN} AND n < 3`,
+      (r) => `SELECT shop, n FROM view(SELECT * FROM ${r}) WHERE shop IN $`,
+      (r) => `WITH c AS ${r} SELECT shop, n FROM c WHERE n IN (SELECT max(n) FROM c)`,
+      (r) => `WITH c AS ${r} SELECT shop, t.n + arraySum((SELECT groupArray(n) FROM c)) AS n FROM c t`,
+      (r) => `${IDS} SELECT shop, t.n + total AS n FROM ${r} t, total_of(ids = ids) s WHERE shop IN ids`,
+      (r) => `${IDS} SELECT shop, t.n + total AS n FROM ${r} t, total_of(ids = [1]) s WHERE shop IN ids`,
+      (r) => `SELECT shop, t.n + k AS n FROM ${r} t ARRAY JOIN [1, 2] AS k`,
     );
     const joins = fc
       .tuple(
-        fc.constantFrom('INNER', 'LEFT', 'RIGHT', 'FULL', 'LEFT ANTI'),
-        fc.constantFrom('orders', `(${OWN})`, `(${SUMS})`),
+        fc.constantFrom('INNER', 'LEFT', 'RIGHT', 'FULL', 'LEFT ANTI', 'LEFT SEMI'),
+        fc.constantFrom('orders', 'above(least = 1)', `(${OWN})`, `(${SUMS})`),
         fc.constantFrom('a.shop = b.shop', 'a.shop = b.shop AND a.n = b.n', 'a.n = b.n'),
         fc.constantFrom('a', 'b'),
         fc.constantFrom('', 'WHERE a.shop IN $', 'WHERE b.shop IN $'),
@@ -156,12 +257,21 @@ describe('the Batching rule', () => {
       });
     const queries = fc
       .tuple(
-        fc.constantFrom(OWN, 'SELECT shop, n FROM orders'),
+        fc.oneof(
+          fc.constantFrom(OWN, 'SELECT shop, n FROM orders'),
+          fc.constantFrom(
+            chain('shop IN $'),
+            chain('1'),
+            ...['ranked', 'firsts', 'merged', 'merged_sized', 'above(least = 1)', 'nested(least = 1)'].map(
+              (source) => `SELECT shop, n FROM ${source} WHERE shop IN $`,
+            ),
+          ),
+        ),
         fc.array(fc.oneof(steps, joins), { minLength: 1, maxLength: 2 }),
       )
       .map(([first, rest]) => rest.reduce((sql, next) => next(`(${sql})`), first))
       .filter((sql) => sql.includes('$'));
-    const sample = [...new Set(fc.sample(queries, { seed: 4, numRuns: 160 }))];
+    const sample = [...new Set(fc.sample(queries, { seed: 4, numRuns: 200 }))];
     const problems = await problemsOf(
       clickhouse,
       schemaOf(sample.map((sql, at) => field(sql, `v${at}`)).join('\n')),

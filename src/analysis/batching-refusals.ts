@@ -4,6 +4,20 @@ export interface Refusal {
   readonly mend: string;
   /** The SQL keywords at fault, to find their line by. */
   readonly phrase?: string;
+  /** Where in the SQL the fault is, if that is known exactly. */
+  readonly offset?: number;
+}
+
+export type Refusals = ReturnType<typeof refusalsFor>;
+
+export class Refused extends Error {
+  constructor(readonly refusal: Refusal) {
+    super(refusal.message);
+  }
+}
+
+export function refuseIf(condition: unknown, refusal: Refusal): void {
+  if (condition) throw new Refused(refusal);
 }
 
 /** The refusals for a batch of `column` values in `{parameter}`. */
@@ -43,7 +57,7 @@ export function refusalsFor(column: string, parameter: string) {
       phrase: 'OVER',
     },
     neighbours: (name: string) => ({
-      message: `${name}() depends on neighbouring rows, which may be another value's.`,
+      message: `${name}() is not known to read only its own row, and a neighbouring row may be another value's.`,
       mend: `Use a window function with "OVER (PARTITION BY ${column} …)".`,
       phrase: name.toUpperCase(),
     }),
@@ -73,10 +87,23 @@ export function refusalsFor(column: string, parameter: string) {
       phrase: 'SAMPLE',
     },
     setting: (name: string) => ({
-      message: `The setting ${name} would make one value's rows depend on the others.`,
+      message: `The setting ${name} is not known to leave each value's rows as they are.`,
       mend: 'Remove it.',
       phrase: name.toUpperCase(),
     }),
+    unknown: (what: string) => ({
+      message: `Part of the SQL cannot be checked, so values might not stay apart: ${what}.`,
+      mend: 'Write that part in another way, or do not batch this field.',
+    }),
+    source: (name: string) => ({
+      message: `What ${name} does with a filter cannot be seen, so values might not stay apart.`,
+      mend: 'Read a table that stores its rows. Behind a Distributed table, it must exist on this server too.',
+    }),
+    recursive: {
+      message: `WITH RECURSIVE reads {${parameter}}, so one value's rows could be built from another's.`,
+      mend: `Take the filter out of the recursive query, and put "${filter}" in the outer WHERE.`,
+      phrase: 'RECURSIVE',
+    },
     join: {
       message: "This join could pair, keep or drop rows on account of another value's.",
       mend: `Use an INNER or LEFT JOIN with ${column} in its ON or USING, and put "${filter}" in the outer WHERE.`,

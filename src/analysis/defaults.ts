@@ -1,0 +1,55 @@
+import type { Database } from '../clickhouse/database.ts';
+import { quoteString } from '../sql/quote.ts';
+import { nameOf, tokenize } from '../sql/tokens.ts';
+
+/** A column, with the expression of its DEFAULT, MATERIALIZED or ALIAS if it has one. */
+export interface ColumnDefault {
+  /** `database.table` */
+  readonly table: string;
+  readonly name: string;
+  readonly isAlias: boolean;
+  readonly expression: string;
+}
+
+export interface TableName {
+  readonly database: string;
+  readonly name: string;
+}
+
+/** Picks a table's rows in a system table. */
+export function about({ database, name }: TableName): string {
+  return `database = ${quoteString(database)} AND table = ${quoteString(name)}`;
+}
+
+export async function readColumnDefaults(database: Database, condition: string): Promise<ColumnDefault[]> {
+  const rows = await database.rows<[string, string, string, string]>({
+    sql: `SELECT concat(database, '.', table), name, default_kind, default_expression FROM system.columns WHERE ${condition}`,
+  });
+  return rows.map(([table, name, kind, expression]) => ({
+    table,
+    name,
+    isAlias: kind === 'ALIAS',
+    expression,
+  }));
+}
+
+/** The columns of these names or with these subcolumns, and those that their defaults are worked out from. */
+export function columnsReached(columns: readonly ColumnDefault[], names: readonly string[]): ColumnDefault[] {
+  const named = (name: string | undefined): ColumnDefault[] =>
+    columns.filter((column) => name === column.name || name?.startsWith(`${column.name}.`));
+  const reached = new Set(names.flatMap(named));
+  // A set's iterator also visits what is added on the way.
+  for (const { expression } of reached) {
+    for (const column of tokenize(expression).map(nameOf).flatMap(named)) reached.add(column);
+  }
+  return [...reached];
+}
+
+/** A column that was added later is missing from older parts, where its default is evaluated on each read. */
+export async function isInEveryPart(database: Database, table: TableName, column: string): Promise<boolean> {
+  const lacking = await database.rows({
+    sql: `SELECT name FROM system.parts_columns WHERE ${about(table)} AND active AND rows > 0
+      GROUP BY name HAVING NOT countIf(column = ${quoteString(column)}) LIMIT 1`,
+  });
+  return lacking.length === 0;
+}

@@ -1,0 +1,101 @@
+import type { Call, Expression, Node, Query, Source } from './tree.ts';
+
+function childrenOf(node: Node): readonly (Node | undefined)[] {
+  switch (node.kind) {
+    case 'statement':
+      return [node.root];
+    case 'query':
+      return [
+        node.from,
+        node.columns.map(({ value }) => value),
+        [node.prewhere, node.where, node.groupBy, node.having, node.qualify, node.interpolate],
+        node.orderBy.map(({ value, fill }) => [value, ...(fill?.values() ?? [])]),
+        [node.limitBy.keys, node.limitBy.count, node.limitBy.offset, node.limit.count, node.limit.offset],
+      ].flat(2);
+    case 'union':
+      return node.parts;
+    case 'join':
+      return [node.left, node.right, ...node.on];
+    case 'arrayJoin':
+      return [node.from, ...node.arrays];
+    case 'table':
+      return node.behind;
+    case 'view':
+      return [...node.args, node.body];
+    case 'generated':
+      return [...node.args, ...node.behind];
+    case 'opaque':
+      return node.args;
+    case 'unknown':
+      return node.children;
+    case 'column':
+      return node.definition;
+    case 'call':
+      return [...node.parameters, ...node.args, ...node.partitionBy, ...node.frame, node.reads];
+    case 'lambda':
+      return [node.body];
+    case 'variable':
+    case 'constant':
+    case 'parameter':
+      return [];
+  }
+}
+
+/** The nodes and all below them, parents first. What is below a node that `stopAt` accepts is left out. */
+export function nodesOf(roots: readonly (Node | undefined)[], stopAt?: (node: Node) => boolean): Node[] {
+  return roots.flatMap((node) =>
+    node ? [node, ...(stopAt?.(node) ? [] : nodesOf(childrenOf(node), stopAt))] : [],
+  );
+}
+
+/** The nodes of one kind among these and below them. */
+export function findAll<Kind extends Node['kind']>(
+  kind: Kind,
+  roots: readonly Node[],
+  stopAt?: (node: Node) => boolean,
+): Extract<Node, { kind: Kind }>[] {
+  return nodesOf(roots, stopAt).filter((node): node is Extract<Node, { kind: Kind }> => node.kind === kind);
+}
+
+/** The calls in a query's own clauses, without those of its subqueries and views. */
+export function callsOf(query: Query): Call[] {
+  return findAll('call', [query], (node) => node !== query && /^(query|statement)$/.test(node.kind));
+}
+
+export function isAggregating(query: Query): boolean {
+  return query.groupBy.length > 0 || callsOf(query).some(({ role }) => role === 'aggregate');
+}
+
+/** The conditions that are joined by AND. */
+export function conjunctsOf(condition: Expression): Expression[] {
+  return condition.kind === 'call' && condition.name === 'and'
+    ? condition.args.flatMap(conjunctsOf)
+    : [condition];
+}
+
+/** The sources that a source takes its rows from. Subqueries in its expressions are not among them. */
+export function inputsOf(source: Source): readonly Source[] {
+  switch (source.kind) {
+    case 'query':
+    case 'arrayJoin':
+      return [source.from];
+    case 'union':
+      return source.parts;
+    case 'join':
+      return [source.left, source.right];
+    case 'view':
+      return [source.body.root];
+    case 'table':
+    case 'generated':
+      return source.behind;
+    case 'opaque':
+    case 'unknown':
+      return [];
+  }
+}
+
+/** The names of the columns of a query, a union or a view. */
+export function columnNamesOf(source: Source | undefined): string[] {
+  if (source?.kind === 'query') return source.columns.map(({ name }) => name);
+  return source?.kind === 'union' || source?.kind === 'view' ? columnNamesOf(inputsOf(source)[0]) : [];
+}
