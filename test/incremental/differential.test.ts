@@ -2,8 +2,17 @@ import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect } from '../../src/clickhouse/connect.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
-import { createTable, diceFrom, generateQuery, insertInto, operations, PARAMS } from './generate.ts';
-import { intercept, LIMITS, track } from './support.ts';
+import {
+  createTable,
+  diceFrom,
+  generateQuery,
+  insertInto,
+  LAYOUTS,
+  operations,
+  PARAMS,
+  SHORT_WINDOWS,
+} from './generate.ts';
+import { intercept, LIMITS, stopClock, track } from './support.ts';
 
 /** For a longer search: SEEDS=3,4,5 npx vitest run differential */
 const SEEDS = (process.env.SEEDS ?? '1,2').split(',').map(Number);
@@ -30,21 +39,22 @@ test.each(SEEDS)(
   'promise 1: incremental results equal the full query under random changes (seed %i)',
   async (seed) => {
     const dice = diceFrom(seed);
-    await run([createTable('t'), createTable('spare'), insertInto('t', dice), insertInto('t', dice)]);
-    const queries = Array.from({ length: QUERIES }, () => track(database, generateQuery(dice), PARAMS));
+    const layout = LAYOUTS[(seed - 1) % LAYOUTS.length];
+    await run([createTable('t', layout), createTable('spare', layout), insertInto('t', dice, 3000)]);
+    const queries = Array.from({ length: QUERIES }, (_, at) =>
+      track(database, generateQuery(dice, SHORT_WINDOWS[at]), PARAMS),
+    );
     const history: string[] = [];
     const seen = { compared: 0, reused: 0, raced: 0 };
 
-    /** A result is right if the full query gave it just before or just after: the clock moves meanwhile. */
+    /** A result is right if the full query gave it just before or just after, at the same time on the clock. */
     async function compare(query: (typeof queries)[number], through = database, isAtomic = true) {
-      const second = Math.floor(Date.now() / 1000);
-      const before = await query.full();
-      const { rows, rowsRead } = await query.refresh(through);
-      const hasTicked = () => /now|CURRENT/i.test(query.sql) && Math.floor(Date.now() / 1000) !== second;
+      const seconds = Date.now() / 1000;
+      const before = await query.fullAt(seconds);
+      const { rows, rowsRead } = await query.refresh(stopClock(through, seconds));
       if (!rows || !isAtomic) return;
       if (!isDeepStrictEqual(rows, before)) {
-        const after = await query.full();
-        if (hasTicked()) return;
+        const after = await query.fullAt(seconds);
         expect(rows, `${query.sql}\nafter ${history.join(', ')}`).toEqual(after);
       }
       seen.compared++;
@@ -52,7 +62,7 @@ test.each(SEEDS)(
     }
 
     // Every operation once, in a random order. Patch parts outstay their use, so their operation comes last.
-    const agenda = operations(dice)
+    const agenda = operations(dice, layout)
       .map((operation) => ({
         ...operation,
         rank: operation.name === 'lightweight update' ? 1e6 : dice.below(1e6),
@@ -80,4 +90,5 @@ test.each(SEEDS)(
     expect(seen.reused).toBeGreaterThan(agenda.length);
     expect(seen.raced).toBeGreaterThan(5);
   },
+  180_000,
 );

@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { wsClient } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -16,6 +16,7 @@ const SCHEMA = `
     shop(shopId: Int!): Sales @live(throttle: "0s", batchBy: "shopId", sql: """
       SELECT shop_id, sum(amount) AS total, count() AS orders, max(ts) AS latest
       ${SLOW} AND shop_id IN {shopId:Array(UInt32)} GROUP BY shop_id""")
+    quick(id: Int!): Int! @live(throttle: "0s", sql: "SELECT count() FROM orders WHERE shop_id != {id:UInt32}")
     count: Int! @live(throttle: "0s", sql: "SELECT count() ${SLOW}")
     optedOut: Int! @live(throttle: "0s", incremental: false, sql: "SELECT count() ${SLOW}")
     ineligible: Int! @live(throttle: "0s", sql: "SELECT length(groupArray(ts)) ${SLOW}")
@@ -101,6 +102,18 @@ test('a view that opts out, or is not eligible, runs in full', async () => {
   expect(await gateway.metric('livehouse_queries_total{view="optedOut"}')).toBe(5);
   // One statement finds out that it is not eligible, and that is remembered.
   expect(await gateway.metric('livehouse_queries_total{view="ineligible"}')).toBe(6);
+});
+
+test('quick queries that wait long for a slot are not taken for slow ones', async () => {
+  // At a tenth of its speed, the clock calls no query slow on a busy machine, and still calls the queue slow.
+  const [startMs, realNow] = [performance.now(), performance.now.bind(performance)];
+  const clock = vi.spyOn(performance, 'now').mockImplementation(() => startMs + (realNow() - startMs) / 10);
+  cleanUps.push(async () => clock.mockRestore());
+  const gateway = await start({ maxQueries: 1, rateLimit: 'off' });
+  const instances = Array.from({ length: 200 }, (_, at) => gateway.subscribe(`quick(id: ${at + 2})`));
+  await trade(gateway, instances, 3);
+  expect(await gateway.loads('quick', 'incremental')).toBe(0);
+  expect(await gateway.metric('livehouse_queries_total{view="quick"}')).toBe(4 * 200);
 });
 
 test('promise 7: states that do not fit in the limit are not kept', async () => {

@@ -12,21 +12,38 @@ export function diceFrom(seed: number) {
   return { below, pick, some };
 }
 
+/** How the table stores its times, and so what its index makes of a condition on them. */
+export interface Layout {
+  ts: string;
+  at: string;
+  sortKey: string;
+}
+
+export const LAYOUTS: Layout[] = [
+  { ts: "DateTime('Asia/Shanghai')", at: 'DateTime64(3)', sortKey: 'at' },
+  { ts: "DateTime64(6, 'Asia/Kathmandu')", at: "DateTime64(1, 'America/St_Johns')", sortKey: 'ts, region' },
+  { ts: "DateTime('Europe/Berlin')", at: "DateTime64(9, 'UTC')", sortKey: 'region, ts' },
+  { ts: 'DateTime', at: 'DateTime64(3)', sortKey: 'toStartOfMinute(at), at' },
+];
+
 /** Floats are multiples of a quarter, so that their sums do not depend on the order. */
-export const createTable = (name: string) => `CREATE OR REPLACE TABLE ${name} (
-  p UInt8, id UInt32, ts DateTime('Asia/Shanghai'), at DateTime64(3), region LowCardinality(String), \`店 名\` String,
+export const createTable = (name: string, { ts, at, sortKey }: Layout) => `CREATE OR REPLACE TABLE ${name} (
+  p UInt8, id UInt32, ts ${ts}, at ${at}, region LowCardinality(String), \`店 名\` String,
   amount Decimal(18, 2), qty Nullable(Int16), ratio Float64, tags Array(UInt8), kind Enum8('a' = 1, 'b' = 2),
   place Tuple(x UInt8, y String), doubled Int64 ALIAS id * 2, added UInt32 DEFAULT 1
-) ENGINE = MergeTree PARTITION BY p ORDER BY (region, ts)
-SETTINGS enable_block_number_column = 1, enable_block_offset_column = 1`;
+) ENGINE = MergeTree PARTITION BY p ORDER BY (${sortKey})
+SETTINGS index_granularity = 8, enable_block_number_column = 1, enable_block_offset_column = 1`;
 
-export function insertInto(table: string, dice: Dice) {
+/** Half of the rows lie in the last minute, so that a large insert has several granules for each second of it. */
+export function insertInto(table: string, dice: Dice, rows = dice.pick([1, 3, 3, 40, 40, 3000])) {
   const roll = (limit: number, salt: number) => `cityHash64(number, ${dice.below(1e6)}, ${salt}) % ${limit}`;
+  const time = (spanMs: number, salt: number) =>
+    `fromUnixTimestamp64Milli(toInt64(toUnixTimestamp64Milli(now64(3)) + 5000 - if(number % 2, ${roll(60_000, salt)}, ${roll(spanMs, salt)})))`;
   return `INSERT INTO ${table} (p, id, ts, at, region, \`店 名\`, amount, qty, ratio, tags, kind, place)
-    SELECT ${dice.below(3)}, ${roll(5000, 1)}, now() + 300 - ${roll(4500, 2)}, now64(3) + 20 - ${roll(400_000, 3)} / 1000,
+    SELECT ${dice.below(3)}, ${roll(5000, 1)}, ${time(4_500_000, 2)}, ${time(400_000, 3)},
       ['north', 'south', 'it''s\\n', ''][1 + ${roll(4, 4)}], concat('店', ${roll(5, 5)}), ${roll(100_000, 6)} / 100,
       nullIf(${roll(7, 7)} - 2, 0), ${roll(400, 8)} / 4, range(${roll(4, 9)}), 1 + ${roll(2, 10)}, (${roll(3, 11)}, 'y')
-    FROM numbers(${dice.pick([1, 3, 3, 40, 40, 3000])})`;
+    FROM numbers(${rows})`;
 }
 
 const KEYS = [
@@ -85,6 +102,12 @@ const AGGREGATES = [
   'sum(amount) / greatest(count(), 1)',
   "concat(toString(max(id) - min(id)), '!')",
   'round(avg(id), 1)',
+  'sum(ratio * 2.0 + -0.5) + 1e3',
+  'max(id + 18446744073709551615 % 7) - -1',
+  "countIf((region, p) IN (('north', 1), ('it''s\\n', 2)) OR qty IN (1, NULL) OR false)",
+  "max(concat(region, 'UInt64_1, type: \\\\ {x:Int8} now()'))",
+  'sumArray(arrayMap(x -> arraySum(y -> x * y + p, [1, 2.5]), tags))',
+  "min(CAST(amount, 'Decimal(20, 4)') + toDecimal64('0.0001', 4))",
 ];
 const FILTERS = [
   'amount >= {least:Decimal(18,2)}',
@@ -108,6 +131,13 @@ const WINDOWS = [
   'ts < toStartOfMinute(now())',
   'at >= now() - {seconds:UInt32} AND at < now64(0) - 5',
 ];
+/** Their edges fall among the dense rows. */
+export const SHORT_WINDOWS = [
+  'at >= now() - INTERVAL 30 SECOND',
+  'ts > now() - 40 AND ts < now() - 3',
+  'at > now64(3) - 25 AND at <= now64(3)',
+  'ts >= now64(6) - INTERVAL 20500 MILLISECOND',
+];
 
 export const PARAMS = {
   least: '250.5',
@@ -118,7 +148,7 @@ export const PARAMS = {
 };
 
 /** Its order is total, so that there is one right answer. */
-export function generateQuery(dice: Dice) {
+export function generateQuery(dice: Dice, window = dice.below(3) ? undefined : dice.pick(WINDOWS)) {
   const { below, pick, some } = dice;
   const keys = some(KEYS, 0, 2);
   const names = keys.map((_, at) => `k${at}`);
@@ -126,7 +156,7 @@ export function generateQuery(dice: Dice) {
     ...keys.map((key, at) => `${key} AS k${at}`),
     ...some(AGGREGATES, 1, 4).map((aggregate, at) => (below(3) ? `${aggregate} AS a${at}` : aggregate)),
   ];
-  const filters = [...some(FILTERS, 0, 2), ...(below(3) ? [] : [pick(WINDOWS)])];
+  const filters = [...some(FILTERS, 0, 2), ...(window ? [window] : [])];
   const grouped = keys.length > 0;
   return [
     `SELECT ${items.join(', ')} FROM ${pick(['t', 'default.t', 't AS o'])} -- generated`,
@@ -152,7 +182,7 @@ export interface Operation {
 const SYNC = 'SETTINGS mutations_sync = 2';
 
 /** `spare` is a second table like `t`. */
-export function operations(dice: Dice): Operation[] {
+export function operations(dice: Dice, layout: Layout): Operation[] {
   const partition = `PARTITION ${dice.below(3)}`;
   const rows = `id % ${dice.pick([7, 400, 6000])} = ${dice.below(7)}`;
   const atomic = {
@@ -173,7 +203,7 @@ export function operations(dice: Dice): Operation[] {
     'delete by mutation': [`ALTER TABLE t DELETE WHERE ${rows} ${SYNC}`],
     'lightweight delete': [`DELETE FROM t WHERE ${rows}`],
     'lightweight update': [`UPDATE t SET qty = 5, amount = 7 WHERE ${rows}`],
-    deduplicate: [`OPTIMIZE TABLE t ${partition} FINAL DEDUPLICATE BY p, region, ts`],
+    deduplicate: [`OPTIMIZE TABLE t ${partition} FINAL DEDUPLICATE BY p, region, ts, at`],
     'detach and attach': [`ALTER TABLE t DETACH ${partition}`, `ALTER TABLE t ATTACH ${partition}`],
     'clear column': [`ALTER TABLE t CLEAR COLUMN qty IN ${partition} ${SYNC}`],
     'add column again': [
@@ -181,9 +211,9 @@ export function operations(dice: Dice): Operation[] {
       `ALTER TABLE t ADD COLUMN added ${added}`,
     ],
     'change default': [`ALTER TABLE t MODIFY COLUMN added ${added}`],
-    TTL: [`ALTER TABLE t MODIFY TTL ts + INTERVAL 50 MINUTE ${SYNC}`, 'ALTER TABLE t REMOVE TTL'],
+    TTL: [`ALTER TABLE t MODIFY TTL toDateTime(ts) + INTERVAL 50 MINUTE ${SYNC}`, 'ALTER TABLE t REMOVE TTL'],
     truncate: ['TRUNCATE TABLE t'],
-    'create again': [createTable('t'), insertInto('t', dice)],
+    'create again': [createTable('t', layout), insertInto('t', dice)],
   };
   return [atomic, stepwise].flatMap((kind) =>
     Object.entries(kind).map(([name, statements]) => ({ name, statements, isAtomic: kind === atomic })),

@@ -1,10 +1,10 @@
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { connect } from '../../src/clickhouse/connect.ts';
 import type { Database } from '../../src/clickhouse/database.ts';
-import { Mismatch } from '../../src/loaders/incremental/self-check.ts';
+import { WrongStates } from '../../src/loaders/incremental/self-check.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { until } from '../support/wait.ts';
-import { intercept, LIMITS, track } from './support.ts';
+import { intercept, LIMITS, stopClock, track } from './support.ts';
 
 const SUMS = 'SELECT id % 3 AS k, sum(id) AS total, uniqExact(id) AS ids FROM t GROUP BY k ORDER BY k';
 /** Merges happen only when a test asks for them. */
@@ -133,6 +133,20 @@ describe('promise 2: no partial result when the table changes under a refresh', 
     }
   });
 
+  test('a listed part cannot be read yet, as when it waits for its quorum', async () => {
+    const writable = connect(clickhouse.url, LIMITS);
+    onTestFinished(writable.close);
+    const settings = { additional_table_filters: "{'t': '_part != \\'4_5_5_0\\''}" };
+    const query = await adopted();
+    await insert(4, 7);
+    const { rows } = await query.refresh({
+      ...database,
+      native: (statement) => writable.native({ ...statement, settings }),
+    });
+    expect(rows).toBeUndefined();
+    expect(await rowsReadBy(query)).toBe(7);
+  });
+
   test('ClickHouse takes hold of the parts before it evaluates a subquery', async () => {
     await insert(1, 7);
     const summed = clickhouse.sql(
@@ -184,24 +198,13 @@ describe('the same part name with other rows', () => {
 describe('views bounded by time', () => {
   const MIDNIGHT = Date.UTC(2026, 0, 2) / 1000;
 
-  /** The server's clock stands still. */
-  const at = (seconds: number): Database => ({
-    ...database,
-    rows: (statement) =>
-      database.rows({
-        ...statement,
-        sql: statement.sql.replace('now64(6) AS', `toDateTime64(${seconds}, 6) AS`),
-      }),
-  });
-
   async function refreshAt(query: ReturnType<typeof track>, seconds: number) {
     const selected = async () =>
       Number(await clickhouse.sql("SELECT value FROM system.events WHERE event = 'SelectedRows'"));
     const before = await selected();
-    const { rows, rowsRead } = await query.refresh(at(seconds));
+    const { rows, rowsRead } = await query.refresh(stopClock(database, seconds));
     const rowsSelected = (await selected()) - before;
-    const sql = query.sql.replaceAll("now('UTC')", `toDateTime(${seconds}, 'UTC')`);
-    expect(rows).toEqual(await database.rows({ sql }));
+    expect(rows).toEqual(await query.fullAt(seconds));
     return { rowsRead, rowsSelected };
   }
 
@@ -252,6 +255,6 @@ describe('the check against the full query', () => {
     await query.refresh();
     await insert(1, 1);
     await query.refresh({ ...database, native: async () => Buffer.alloc(0) });
-    await expect(query.refresh(database, true)).rejects.toThrow(Mismatch);
+    await expect(query.refresh(database, true)).rejects.toThrow(WrongStates);
   });
 });

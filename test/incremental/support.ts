@@ -10,10 +10,12 @@ export function track(database: Database, sql: string, params: Params = {}, maxB
     sql,
     bytes: () => query.bytes,
     full: () => database.rows({ sql, params }),
+    fullAt: (seconds: number) => database.rows({ sql: withClockAt(sql, seconds), params }),
     async refresh(through = database, check = false) {
       let rowsRead = 0;
       const refreshed = await query.refresh({
         database: through,
+        busyMs: () => performance.now(),
         read: (statement) => through.rows(statement),
         check,
         onRead: (rows) => {
@@ -23,6 +25,25 @@ export function track(database: Database, sql: string, params: Params = {}, maxB
       return { rows: refreshed?.answer, rowsRead };
     },
   };
+}
+
+/** Written apart from the product's own way of fixing the time, which it is there to test. */
+function withClockAt(sql: string, seconds: number) {
+  const now = `toDateTime64('${seconds.toFixed(3)}', 6)`;
+  return sql
+    .replace(
+      /now\(('UTC')?\)(?!')|CURRENT_TIMESTAMP/gi,
+      (_, zone) => `toDateTime(${zone ? [now, zone] : now})`,
+    )
+    .replace(/now64\((\d)\)/g, `toDateTime64(${now}, $1)`)
+    .replaceAll('today()', `toDate(${now})`)
+    .replaceAll('yesterday()', `(toDate(${now}) - 1)`);
+}
+
+/** A database whose clock stands still for a refresh, which reads it once as it lists the parts. */
+export function stopClock(database: Database, seconds: number): Database {
+  const stopped = (sql: string) => sql.replace('now64(6) AS', `${withClockAt('now64(6)', seconds)} AS`);
+  return { ...database, rows: (statement) => database.rows({ ...statement, sql: stopped(statement.sql) }) };
 }
 
 /** Awaits `before` ahead of each statement, with its number from 0. */

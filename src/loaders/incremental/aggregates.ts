@@ -1,4 +1,5 @@
-import { functionsIn, type Term } from './expressions.ts';
+import type { Expression } from '../../analysis/tree.ts';
+import { findAll } from '../../analysis/walk.ts';
 
 /**
  * How far two runs over the same rows may differ.
@@ -27,17 +28,18 @@ export function familyOf(aggregate: string): Precision | undefined {
   return (Object.keys(FAMILIES) as Precision[]).find((precision) => FAMILIES[precision].test(name));
 }
 
-/** Of a result column, given each aggregate of the query with the type of its state. */
-export function precisionOf(expression: string, type: string, states: ReadonlyMap<Term, string>): Precision {
-  const functions = functionsIn(expression);
-  const inexact = [...states].flatMap(([{ name, text }, stateType]) => {
-    const family = expression.includes(text) ? familyOf(name) : 'exact';
-    return family === 'exact' || (family === 'rounded' && !stateType.includes('Float')) ? [] : family;
+/** Of a result column with this expression and type. */
+export function precisionOf(expression: Expression, type: string): Precision {
+  const calls = findAll('call', [expression]);
+  const inexact = calls.flatMap(({ name, role, args }) => {
+    const family = role === 'aggregate' ? familyOf(name) : 'exact';
+    const addsFloats = args.some((arg) => 'type' in arg && arg.type.includes('Float'));
+    return family === 'exact' || (family === 'rounded' && !addsFloats) ? [] : family;
   });
   // A dictionary may be reloaded between two runs.
-  if (inexact.includes('loose') || functions.some((name) => name.startsWith('dict'))) return 'loose';
+  if (inexact.includes('loose') || calls.some(({ reads }) => reads)) return 'loose';
   if (inexact.length === 0) return 'exact';
-  return /^(Nullable\()?Float64/.test(type) && !functions.some((name) => STEPS.test(name))
+  return /^(Nullable\()?Float64/.test(type) && !calls.some(({ name }) => STEPS.test(name))
     ? 'rounded'
     : 'loose';
 }

@@ -1,11 +1,18 @@
 import type { Database, Statement } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
-import { NOW_PARAMETER } from './clock.ts';
 import { Ineligible } from './ineligible.ts';
-import { hasMoved, type Listing, listParts, onlyParts, type Part } from './parts.ts';
-import { digestsOf, expectSame, referenceSql, withoutLimits } from './self-check.ts';
+import { allReadable, hasMoved, type Listing, listParts, onlyParts, type Part } from './parts.ts';
+import { digestsOf, expectSame, referenceSql } from './self-check.ts';
 import { type Split, splitQuery } from './split-query.ts';
-import { type Edges, foldStatement, mergeStatement, partialSql, type Span } from './stages.ts';
+import {
+  type Edges,
+  foldStatement,
+  mergeStatement,
+  NOW_PARAMETER,
+  partialSql,
+  type Span,
+  timeAt,
+} from './stages.ts';
 import { StateStore } from './state-store.ts';
 
 /** How often one refresh starts over because parts were merged under it. What it has read is not lost. */
@@ -14,6 +21,8 @@ const LAST_DATE_TIME = 2 ** 32 - 1;
 
 export interface Job<Answer> {
   readonly database: Database;
+  /** How long ClickHouse has worked for `database` so far. */
+  busyMs(): number;
   /** Runs the statement that gives the query's result. */
   read(statement: Statement): Promise<Answer>;
   /** Hold the states against a full run, even if they have been before. */
@@ -52,7 +61,7 @@ export class IncrementalQuery {
   /**
    * Gives the query's result over the parts that the table has now, or undefined if the table is changing so
    * that only the full query can be trusted. No result is given before the states have passed a check.
-   * Rejects with `Ineligible`, `Mismatch` or a `QueryError`.
+   * Rejects with `Ineligible`, `WrongStates` or a `QueryError`.
    */
   async refresh<Answer>(job: Job<Answer>): Promise<Refreshed<Answer> | undefined> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
@@ -64,14 +73,14 @@ export class IncrementalQuery {
         ...split.steady.map((constant) => `cityHash64(${constant})`),
         ...limits.map((limit) => `floor(toFloat64(${limit}))`),
       ];
-      const listing = await listParts(job.database, split.table, clocked);
+      const listing = await listParts(job.database, split.table, clocked, this.#full.params);
       if (listing.definition !== split.definition) {
         this.#split = undefined;
         this.#isChecked = false;
         this.#forget();
         continue;
       }
-      if (listing.isInFlux) return undefined;
+      if (listing.hasPendingChange) return undefined;
       try {
         return await this.#refreshAt(job, split, listing);
       } catch (error) {
@@ -103,16 +112,16 @@ export class IncrementalQuery {
     const answer = await job.read({ ...mergeStatement(split, sets, edges), params: common.params });
     if (this.#isChecked && !job.check) return { answer, fullMs: undefined };
 
-    const whole = mergeStatement({ ...split, final: withoutLimits(split.final) }, sets, edges);
-    const merged = await digestsOf(job.database, split, { ...whole, ...common });
-    const startedAtMs = performance.now();
-    const full = await digestsOf(job.database, split, {
+    const whole = mergeStatement({ ...split, final: { ...split.final, limits: '' } }, sets, edges);
+    const merged = await digestsOf(job.database, split.precisions, { ...whole, ...common });
+    const beforeMs = job.busyMs();
+    const full = await digestsOf(job.database, split.precisions, {
       ...common,
-      sql: referenceSql(split, onlyParts(listing, listing.parts)),
+      sql: referenceSql(split.written, onlyParts(listing, listing.parts)),
     });
     expectSame(merged, full);
     this.#isChecked = true;
-    return { answer, fullMs: performance.now() - startedAtMs };
+    return { answer, fullMs: job.busyMs() - beforeMs };
   }
 
   /** Starts afresh when a steady constant has changed, as at midnight. Gives the window's whole buckets. */
@@ -137,9 +146,9 @@ export class IncrementalQuery {
     const names = sets.flat().map(({ name }) => quoteString(name));
     const tags = tagged.flatMap(({ parts, tag }) => parts.map(() => tag));
     const tag = sets.length === 1 ? `${tags[0]}` : `transform(_part, [${names}], [${tags}], 0)`;
-    const conditions = [onlyParts(listing, sets.flat())];
+    const conditions = [onlyParts(listing, sets.flat()), allReadable(listing, sets.flat())];
     if (split.window?.lower.length) {
-      conditions.push(`${split.window.time} >= toDateTime(${this.#fromSeconds})`);
+      conditions.push(`${split.window.time} >= ${timeAt(split.window, this.#fromSeconds)}`);
     }
     const data = await native({ sql: partialSql(split, tag, conditions) });
     for (const { parts, tag } of tagged) {

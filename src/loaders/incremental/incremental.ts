@@ -4,11 +4,11 @@ import { digest } from '../../digest.ts';
 import type { Session } from '../../guard/session.ts';
 import type { ReadLimits, Row, ViewPlan } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
+import { CostModel } from './cost-model.ts';
 import { IncrementalQuery } from './incremental-query.ts';
 import { reasonOf } from './ineligible.ts';
 import { createMetrics } from './metrics.ts';
-import { Pace } from './pace.ts';
-import { Mismatch } from './self-check.ts';
+import { WrongStates } from './self-check.ts';
 import { splitQuery } from './split-query.ts';
 
 /** Gives the rows of a view's SQL for one set of parameters: by running it, or incrementally. */
@@ -24,13 +24,13 @@ export interface Incremental {
 const KEPT = { max: 10_000, ttl: 600_000, ttlAutopurge: true, updateAgeOnGet: true };
 
 export function createIncremental({ settings, log, registry }: Services): Incremental {
-  const paces = new LRUCache<string, Pace>(KEPT);
+  const costModels = new LRUCache<string, CostModel>(KEPT);
   const queries = new LRUCache<string, IncrementalQuery>({
     ...KEPT,
     maxSize: settings.stateBytes,
     sizeCalculation: ({ bytes }) => bytes + 1,
     // Otherwise groups that do not fit together would rebuild their states in turn.
-    dispose: (_, key, reason) => reason === 'evict' && paces.peek(key)?.rest(Date.now()),
+    dispose: (_, key, reason) => reason === 'evict' && costModels.peek(key)?.backOff(Date.now()),
   });
   const metrics = createMetrics(registry, () => queries.calculatedSize - queries.size);
   const refreshing = new Set<string>();
@@ -42,67 +42,69 @@ export function createIncremental({ settings, log, registry }: Services): Increm
     /** Undefined where the full query has to answer. */
     async function fromStates(
       key: string,
-      pace: Pace,
-      database: Database,
+      costs: CostModel,
+      session: Session,
       full: Statement,
     ): Promise<Row[] | undefined> {
       const query = queries.get(key) ?? new IncrementalQuery(full, settings.stateBytes / 2);
-      const startedAtMs = performance.now();
+      const beforeMs = session.busyMs;
       refreshing.add(key);
       try {
         const refreshed = await query.refresh({
-          database,
-          read: (statement) => plan.read(database, { ...full, ...statement }),
-          check: pace.isCheckDue(Date.now()),
+          database: session,
+          busyMs: () => session.busyMs,
+          read: (statement) => plan.read(session, { ...full, ...statement }),
+          check: costs.isCheckDue(Date.now()),
           onRead: (rows) => metrics.rowsRead.inc({ view }, rows),
         });
-        const tookMs = performance.now() - startedAtMs;
-        if (refreshed?.fullMs) pace.checked(refreshed.fullMs, Date.now());
-        else if (refreshed) pace.refreshed(tookMs);
-        else pace.wasted(tookMs);
-        if (!pace.pays) giveUp(pace, 'its states are no faster');
+        const tookMs = session.busyMs - beforeMs;
+        if (refreshed?.fullMs) costs.checked(refreshed.fullMs, Date.now());
+        else if (refreshed) costs.refreshed(tookMs);
+        else costs.wasted(tookMs);
+        if (!costs.isFaster) giveUp(costs, 'its states are no faster');
         return refreshed?.answer;
       } catch (error) {
-        const reason = error instanceof Mismatch ? switchOff(error) : reasonOf(error);
+        const reason = error instanceof WrongStates ? switchOff(error) : reasonOf(error);
         if (reason === undefined) throw error;
-        giveUp(pace, reason);
+        giveUp(costs, reason);
         return undefined;
       } finally {
         refreshing.delete(key);
         // The cache takes a value's size only when it is added.
         queries.delete(key);
-        if (pace.isWorthTrying(Date.now())) queries.set(key, query);
+        if (costs.isWorthTrying(Date.now())) queries.set(key, query);
       }
     }
 
-    function giveUp(pace: Pace, reason: string): void {
-      pace.rest(Date.now());
+    function giveUp(costs: CostModel, reason: string): void {
+      costs.backOff(Date.now());
       log.debug({ view, reason }, 'The view runs in full for now');
     }
 
-    function switchOff(mismatch: Mismatch): string {
+    function switchOff(error: WrongStates): string {
       isOn = false;
       metrics.mismatches.inc({ view });
       log.error(
-        { view, reason: mismatch.message },
+        { view, reason: error.message },
         'Incremental refresh failed its check, and is now off for this view',
       );
-      return mismatch.message;
+      return error.message;
     }
 
-    return async (database, params, limits) => {
+    return async (session, params, limits) => {
       const full = { sql: plan.sql, params, ...limits };
       const key = digest(plan.fingerprint, params);
-      const pace = paces.get(key) ?? new Pace();
-      const isTried = isOn && pace.isWorthTrying(Date.now()) && !refreshing.has(key);
-      const merged = isTried ? await fromStates(key, pace, database, full) : undefined;
+      const costs = costModels.get(key) ?? new CostModel();
+      const isTried = isOn && costs.isWorthTrying(Date.now()) && !refreshing.has(key);
+      const merged = isTried ? await fromStates(key, costs, session, full) : undefined;
       metrics.loads.inc({ view, mode: merged ? 'incremental' : 'full' });
       if (merged) return merged;
 
-      const startedAtMs = performance.now();
-      const rows = await plan.read(database, full);
-      const isSlow = isOn && !isTried && pace.ranInFull(performance.now() - startedAtMs, rows.length);
-      if (isSlow) paces.set(key, pace);
+      // The wait for a slot is no part of `busyMs`. States would only make the queue longer.
+      const beforeMs = session.busyMs;
+      const rows = await plan.read(session, full);
+      const isSlow = isOn && !isTried && costs.ranInFull(session.busyMs - beforeMs, rows.length);
+      if (isSlow) costModels.set(key, costs);
       return rows;
     };
   }
@@ -110,7 +112,7 @@ export function createIncremental({ settings, log, registry }: Services): Increm
   return {
     rowsFor,
     close(): void {
-      paces.clear();
+      costModels.clear();
       queries.clear();
     },
   };

@@ -1,13 +1,9 @@
-import type { Database } from '../../clickhouse/database.ts';
+import { withClockAt } from '../../analysis/clock.ts';
+import { about, type TableName } from '../../analysis/defaults.ts';
+import type { Database, Params } from '../../clickhouse/database.ts';
 import { isFault } from '../../clickhouse/failures.ts';
-import { quoteString } from '../../sql/quote.ts';
-import { pinClock } from './clock.ts';
+import { quoteIdentifier, quoteString } from '../../sql/quote.ts';
 import { Ineligible } from './ineligible.ts';
-
-export interface Table {
-  readonly database: string;
-  readonly name: string;
-}
 
 export interface Part {
   /** Follows the content: it outlasts a mutation that only renames the part, but not the reuse of a name. */
@@ -21,13 +17,13 @@ export interface Part {
 
 /** A table at one moment, on one server. */
 export interface Listing {
-  readonly table: Table;
+  readonly table: TableName;
   /** The table's UUID and CREATE statement, and the time zone. */
   readonly definition: string;
   /** A hash of the definition and the server. */
   readonly stamp: string;
   /** A mutation or a patch part may change what a part gives, while the part itself stays as it is. */
-  readonly isInFlux: boolean;
+  readonly hasPendingChange: boolean;
   readonly parts: readonly Part[];
   /** Epoch seconds by the server's clock, to the microsecond. */
   readonly now: string;
@@ -38,34 +34,31 @@ export interface Listing {
 const MOST_PARTS = 2000;
 const MOVED = 'the listed parts have changed';
 
-/** Picks a table's rows in a system table. */
-export function about({ database, name }: Table): string {
-  return `database = ${quoteString(database)} AND table = ${quoteString(name)}`;
-}
-
-type Fact = [kind: 'table' | 'part' | 'flux' | 'policy', stamp: string, details: string[]];
+type Fact = [kind: 'table' | 'part' | 'pending' | 'policy', stamp: string, details: string[]];
 
 /** All that bears on a table's rows. One UNION costs ClickHouse half as much as a subquery for each. */
-function factsSql(table: Table, partDetails = '', tableDetails = ''): string {
+function factsSql(table: TableName, partDetails = '', tableDetails = ''): string {
   const [database, name] = [table.database, table.name].map(quoteString);
   const none = partDetails && ', []';
-  return `SELECT if(name LIKE 'patch-%', 'flux', 'part') AS kind,
+  return `SELECT if(name LIKE 'patch-%', 'pending', 'part') AS kind,
       toString(cityHash64(name, hash_of_all_files)) AS stamp ${partDetails}
       FROM system.parts WHERE ${about(table)} AND active AND rows > 0
     UNION ALL SELECT 'table', toString(cityHash64(uuid, create_table_query, hostName(), serverUUID())) ${tableDetails}
       FROM system.tables WHERE database = ${database} AND name = ${name}
-    UNION ALL SELECT 'flux', '' ${none} FROM system.mutations WHERE ${about(table)} AND NOT is_done
+    UNION ALL SELECT 'pending', '' ${none} FROM system.mutations WHERE ${about(table)} AND NOT is_done
     UNION ALL SELECT 'policy', '' ${none} FROM system.row_policies WHERE database = ${database} AND table IN (${name}, '')`;
 }
 
 /** Rejects with `Ineligible` if the table is not one whose parts say all about its rows. */
 export async function listParts(
   database: Database,
-  table: Table,
-  clocked: readonly string[],
+  table: TableName,
+  clocked: readonly string[] = [],
+  params?: Params,
 ): Promise<Listing> {
-  const values = clocked.map((expression) => `, toString(${pinClock(expression, '__now')})`).join('');
+  const values = clocked.map((expression) => `, toString(${withClockAt('__now', expression)})`).join('');
   const facts = await database.rows<Fact>({
+    params,
     sql: factsSql(
       table,
       ', [name, hash_of_all_files, toString(rows), toString(now() - modification_time)]',
@@ -83,7 +76,7 @@ export async function listParts(
   if (/\bUNIQUE KEY\b/.test(definition)) throw new Ineligible('its table has a unique key');
   if (all('policy').length > 0) throw new Ineligible('its table has a row policy');
   if (parts.length > MOST_PARTS) throw new Ineligible(`its table has more than ${MOST_PARTS} parts`);
-  return { table, definition, stamp, isInFlux: all('flux').length > 0, parts, now, values: rest };
+  return { table, definition, stamp, hasPendingChange: all('pending').length > 0, parts, now, values: rest };
 }
 
 /**
@@ -98,11 +91,21 @@ export function onlyParts(listing: Listing, parts: readonly Part[]): string {
   const stamps = [listing, ...parts].map(({ stamp }) => quoteString(stamp));
   const names = parts.map(({ name }) => quoteString(name));
   return `_part IN (${names.join() || "''"}) AND NOT (
-    SELECT throwIf(countIf(has([${stamps}], stamp)) != ${stamps.length} OR countIf(kind IN ('flux', 'policy')) > 0, '${MOVED}')
+    SELECT throwIf(countIf(has([${stamps}], stamp)) != ${stamps.length} OR countIf(kind IN ('pending', 'policy')) > 0, '${MOVED}')
     FROM (${factsSql(listing.table)}))`;
 }
 
-/** Whether a statement failed because of `onlyParts`. */
+/**
+ * A condition that fails the query unless each of these parts shows it a row. A part can be listed before it can be
+ * read, as while it waits for its quorum, and its states would then be kept empty.
+ */
+export function allReadable({ table }: Listing, parts: readonly Part[]): string {
+  return `NOT (SELECT throwIf(uniqExact(_part) != ${parts.length}, '${MOVED}')
+    FROM ${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)}
+    WHERE _part IN (${parts.map(({ name }) => quoteString(name))}))`;
+}
+
+/** Whether a statement failed because of `onlyParts` or `allReadable`. */
 export function hasMoved(error: unknown): boolean {
   return isFault(error, 'statement') && error.detail.includes(`Exception: ${MOVED}`);
 }

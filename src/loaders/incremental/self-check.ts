@@ -1,10 +1,10 @@
 import type { Database, Statement } from '../../clickhouse/database.ts';
+import { quoteString } from '../../sql/quote.ts';
 import type { Precision } from './aggregates.ts';
-import { bodyOf, type Clause, printClauses } from './expressions.ts';
-import type { Split } from './split-query.ts';
+import { pinClock } from './stages.ts';
 
 /** The kept states do not give what the full query gives. */
-export class Mismatch extends Error {}
+export class WrongStates extends Error {}
 
 /** A hash of a row's exact columns, and its columns that are sums of floats. */
 type Digest = [hash: string, ...floats: (number | null)[]];
@@ -12,22 +12,23 @@ type Digest = [hash: string, ...floats: (number | null)[]];
 const RELATIVE_ERROR = 1e-9;
 const ABSOLUTE_ERROR = 1e-6;
 
-/** Which of several tied rows pass a LIMIT is chance, so results are compared whole. */
-export function withoutLimits(clauses: readonly Clause[]): Clause[] {
-  return clauses.filter(({ keyword }) => keyword !== 'LIMIT' && keyword !== 'OFFSET');
+/** The query as its author wrote it, clause by clause: ClickHouse starts a line for each. It owes nothing to the tree. */
+export async function readClauses(database: Database, sql: string): Promise<string[]> {
+  const [row] = await database.rows<[string]>({ sql: `SELECT formatQuery(${quoteString(pinClock(sql))})` });
+  return String(row).split(/\n(?=[A-Z])/);
 }
 
-/** The query as its author wrote it, with one more condition. It owes nothing to the canonical form. */
-export function referenceSql({ written }: Split, condition: string): string {
-  const where = { keyword: 'WHERE', body: `(${bodyOf(written, 'WHERE') || 1}) AND ${condition}` };
-  const others = withoutLimits(written).filter(({ keyword }) => keyword !== 'WHERE');
-  const at = others.findLastIndex(({ keyword }) => keyword === 'FROM' || keyword === 'PREWHERE');
-  return printClauses(others.toSpliced(at + 1, 0, where));
+/** The written query with one more condition. It has no LIMIT, since which of several tied rows pass that is chance. */
+export function referenceSql(written: readonly string[], condition: string): string {
+  const where = written.find((clause) => clause.startsWith('WHERE'))?.slice('WHERE'.length) ?? 1;
+  const others = written.filter((clause) => !/^(WHERE|LIMIT|OFFSET)\b/.test(clause));
+  const at = others.findLastIndex((clause) => /^(FROM|PREWHERE)\b/.test(clause));
+  return others.toSpliced(at + 1, 0, `WHERE (${where}) AND ${condition}`).join('\n');
 }
 
 export function digestsOf(
   database: Database,
-  { precisions }: Split,
+  precisions: readonly Precision[],
   statement: Statement,
 ): Promise<Digest[]> {
   const columns = (wanted: Precision): string[] =>
@@ -44,10 +45,10 @@ export function digestsOf(
 
 export function expectSame(merged: readonly Digest[], full: readonly Digest[]): void {
   if (merged.length !== full.length) {
-    throw new Mismatch(`the states give ${merged.length} rows, and the full query ${full.length}`);
+    throw new WrongStates(`the states give ${merged.length} rows, and the full query ${full.length}`);
   }
   if (!full.every((row, at) => row.every((value, column) => isClose(value, merged[at]?.[column])))) {
-    throw new Mismatch('the states give other values than the full query');
+    throw new WrongStates('the states give other values than the full query');
   }
 }
 

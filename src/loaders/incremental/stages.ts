@@ -1,6 +1,16 @@
+import { withClockAt } from '../../analysis/clock.ts';
+import { print } from '../../analysis/print.ts';
+import type { Call } from '../../analysis/tree.ts';
 import type { Statement } from '../../clickhouse/database.ts';
-import { pinClock, type SlidingWindow } from './clock.ts';
-import { type Clause, printClauses, type Term } from './expressions.ts';
+import { quoteString } from '../../sql/quote.ts';
+import type { SlidingWindow } from './sliding-window.ts';
+
+/** All statements of one refresh read the clock from this parameter, so that they agree on the time. */
+export const NOW_PARAMETER = 'livehouse_now';
+
+export function pinClock(sql: string): string {
+  return withClockAt(`{${NOW_PARAMETER}:DateTime64(6)}`, sql);
+}
 
 /** The stage that turns a table's rows into states. */
 interface PartialStage {
@@ -8,15 +18,21 @@ interface PartialStage {
   /** The query's conditions, but for those of the window. */
   readonly filters: readonly string[];
   readonly keys: readonly string[];
-  readonly aggregates: readonly Term[];
+  readonly aggregates: readonly Call[];
   readonly window: SlidingWindow | undefined;
+}
+
+/** The clauses that turn merged states into the result, as SQL. */
+export interface FinalStage {
+  readonly select: string;
+  readonly havingAndOrder: string;
+  readonly limits: string;
 }
 
 export interface Stages extends PartialStage {
   /** The columns of the states: `__set`, `__bucket`, each `__keyN` and each `__stateN`. */
   readonly structure: string;
-  /** SELECT and the clauses after GROUP BY, in terms of those columns. */
-  readonly final: readonly Clause[];
+  readonly final: FinalStage;
 }
 
 /** The states of one set of parts. Several sets may share their `data`, in which the `tag` marks their rows. */
@@ -31,8 +47,22 @@ export interface Span {
   readonly untilSeconds: number;
 }
 
-export function combine({ name, parameters = '' }: Term, combinator: string, args: string): string {
-  return `${name}${combinator}${parameters}(${args})`;
+/** An aggregate with a combinator, such as `quantileState(0.9)(x)`. */
+export function combine(
+  call: Call,
+  combinator: string,
+  args = call.args.map((arg) => print(arg)).join(', '),
+): string {
+  const parameters = call.parameters.map((parameter) => print(parameter)).join(', ');
+  return `${call.name}${combinator}${parameters && `(${parameters})`}(${args})`;
+}
+
+/**
+ * A second as a value of the window's own type. With a DateTime bound on a DateTime64 key, ClickHouse's index
+ * skips granules that hold matching rows.
+ */
+export function timeAt({ type }: SlidingWindow, seconds: number): string {
+  return `CAST(toDateTime(${seconds}), ${quoteString(type)})`;
 }
 
 /** Aggregates the rows that meet the conditions into states, tagged by the expression `tag`. */
@@ -42,7 +72,7 @@ export function partialSql(stage: PartialStage, tag: string, conditions: readonl
     `toUInt32(${tag}) AS __set`,
     `${window ? `intDiv(toInt64(${window.time}), ${window.bucketSeconds})` : '0'} AS __bucket`,
     ...keys.map((key, at) => `${key} AS __key${at}`),
-    ...aggregates.map((term, at) => `${combine(term, 'State', term.args ?? '')} AS __state${at}`),
+    ...aggregates.map((call, at) => `${combine(call, 'State')} AS __state${at}`),
   ];
   return pinClock(`SELECT ${columns.join(', ')} FROM ${stage.from}
     WHERE ${[...stage.filters, ...conditions].join(' AND ') || 1}
@@ -58,7 +88,7 @@ export function foldStatement(
 ): Statement {
   const grouping = ['__bucket', ...keyColumns(stages)];
   const states = stages.aggregates.map(
-    (term, at) => `${combine(term, 'MergeState', `__state${at}`)} AS __state${at}`,
+    (call, at) => `${combine(call, 'MergeState', `__state${at}`)} AS __state${at}`,
   );
   const kept = keptSql(stages, sets, { fromSeconds, untilSeconds: Number.POSITIVE_INFINITY });
   return {
@@ -76,16 +106,17 @@ export interface Edges extends Span {
 
 /** The query's result, from states. */
 export function mergeStatement(stages: Stages, sets: readonly States[], edges: Edges | undefined): Statement {
+  const { window, final, keys } = stages;
   const sources = [keptSql(stages, sets, edges)];
-  if (stages.window && edges) {
-    const { time, conditions } = stages.window;
-    const isInside = within(edges, (seconds) => `toDateTime(${seconds})`, time);
-    sources.push(partialSql(stages, '0', [...conditions, `NOT (${isInside})`, edges.parts]));
+  if (window && edges) {
+    const isInside = within(edges, (seconds) => timeAt(window, seconds), window.time);
+    sources.push(partialSql(stages, '0', [...window.conditions, `NOT (${isInside})`, edges.parts]));
   }
-  const source = [{ keyword: 'FROM', body: `(${sources.join(' UNION ALL ')})` }];
-  if (stages.keys.length > 0) source.push({ keyword: 'GROUP BY', body: keyColumns(stages).join() });
+  const groupBy = keys.length > 0 ? `GROUP BY ${keyColumns(stages).join()}` : '';
   return {
-    sql: pinClock(printClauses(stages.final.toSpliced(1, 0, ...source))),
+    sql: pinClock(
+      `${final.select} FROM (${sources.join(' UNION ALL ')}) ${groupBy} ${final.havingAndOrder} ${final.limits}`,
+    ),
     externalTables: upload(stages, sets),
   };
 }

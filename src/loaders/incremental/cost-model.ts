@@ -9,24 +9,24 @@ const CREDIT_RUNS = 5;
 const LEAST_CHECK_INTERVAL_MS = 60_000;
 /** Checks take up at most one part in this many of the time. */
 const CHECK_SHARE = 200;
-const FIRST_REST_MS = 60_000;
-const LONGEST_REST_MS = 3_600_000;
+const FIRST_BACKOFF_MS = 60_000;
+const LONGEST_BACKOFF_MS = 3_600_000;
 
 /** Decides, from measured times alone, whether a group is refreshed incrementally and when that is checked. */
-export class Pace {
+export class CostModel {
   #slowRuns = 0;
   #fullMs = 0;
   #creditMs = 0;
   #checkAtMs = 0;
-  #restMs = FIRST_REST_MS;
-  #restsUntilMs = 0;
+  #backoffMs = FIRST_BACKOFF_MS;
+  #retryAtMs = 0;
 
-  get pays(): boolean {
+  get isFaster(): boolean {
     return this.#creditMs > 0;
   }
 
   isWorthTrying(nowMs: number): boolean {
-    return this.#slowRuns >= SLOW_RUNS_BEFORE_TRYING && nowMs >= this.#restsUntilMs;
+    return this.#slowRuns >= SLOW_RUNS_BEFORE_TRYING && nowMs >= this.#retryAtMs;
   }
 
   isCheckDue(nowMs: number): boolean {
@@ -57,9 +57,9 @@ export class Pace {
   }
 
   /** Runs in full for a while, and for twice as long each time. */
-  rest(nowMs: number): void {
-    this.#restsUntilMs = nowMs + this.#restMs;
-    this.#restMs = Math.min(2 * this.#restMs, LONGEST_REST_MS);
+  backOff(nowMs: number): void {
+    this.#retryAtMs = nowMs + this.#backoffMs;
+    this.#backoffMs = Math.min(2 * this.#backoffMs, LONGEST_BACKOFF_MS);
     this.#checkAtMs = 0;
   }
 }
