@@ -8,6 +8,10 @@ export interface Batch {
   readonly rows: readonly BoundRow[];
 }
 
+const ROW_BYTES = 256;
+const VALUE_BYTES = 64;
+const OPENING = '[({';
+
 /**
  * How ClickHouse is to read bound values. By default it refuses epoch seconds before 1970, and respells any
  * text in a JSON column that looks like a time.
@@ -52,11 +56,24 @@ function fieldOf(literal: Bound): string {
   return literal.length === 2 ? '\\N\\N' : literal.slice(1, -1);
 }
 
-/** How many characters the values have. */
-export function lengthOf({ rows }: Batch): number {
-  let length = 0;
-  for (const row of rows) for (const literal of row) length += literal.length;
-  return length;
+/**
+ * The heap that a batch takes while it waits, on the high side. Each value is there as the client sent it, as a
+ * literal, and in the text that is being sent, and a character may take two bytes.
+ */
+export function weightOf({ rows }: Batch): number {
+  let bytes = rows.length * ROW_BYTES;
+  for (const row of rows) {
+    for (const literal of row) bytes += valuesIn(literal) * VALUE_BYTES + literal.length * 6;
+  }
+  return bytes;
+}
+
+/** A list, a tuple or a JSON document is short as text, but each of its members is an object or a slot in one. */
+function valuesIn(literal: Bound): number {
+  if (!OPENING.includes(literal[literal[0] === "'" ? 1 : 0] ?? ',')) return 1;
+  let count = 0;
+  for (const character of literal) if (character === ',' || OPENING.includes(character)) count++;
+  return count;
 }
 
 /** What the rows hold, whatever the order of the input's fields, and whichever unused fields it has. */

@@ -8,7 +8,7 @@ import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { type Batch, contentOf, lengthOf } from './batch.ts';
+import { type Batch, contentOf, weightOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
 import { CurrentPlans, StalePlan } from './current-plans.ts';
 import type { InsertPlan } from './plan-insert.ts';
@@ -21,18 +21,12 @@ export interface Inserter {
   close(): Promise<void>;
 }
 
-/**
- * What a waiting mutation keeps on the heap, at most. Each value is there as the client sent it, as a literal, and
- * in the text that is being sent. A character may take two bytes.
- */
+/** What a waiting mutation keeps on the heap beyond its rows, roughly. */
 const OVERHEAD_BYTES = 8192;
-const ROW_BYTES = 256;
-const VALUE_BYTES = 96;
-const CHARACTER_BYTES = 6;
 /** Rows that were checked against tables that have changed since are checked again at once. */
 const REPLAN = retry(handleType(StalePlan), { maxAttempts: 3 });
-/** Beyond this many characters, a batch is worth a part of its own. */
-const SMALL_LENGTH = 16 * 1024;
+/** Beyond this weight, which some hundreds of short rows reach, a batch is worth a part of its own. */
+const SMALL_BYTES = 256 * 1024;
 /** Without a subject, all claims tell callers apart but these, as a caller may well renew a token before retrying. */
 const PASSING_CLAIMS = new Set(['exp', 'iat', 'nbf', 'jti', 'auth_time', 'nonce', 'sid', 'at_hash']);
 
@@ -81,16 +75,14 @@ export function createInserter(
     }
     const { length: count } = batch.rows;
     if (count === 0) return 0;
-    const length = lengthOf(batch);
-    charge.resize(
-      OVERHEAD_BYTES + count * (ROW_BYTES + plan.cells.length * VALUE_BYTES) + length * CHARACTER_BYTES,
-    );
+    const bytes = weightOf(batch);
+    charge.resize(OVERHEAD_BYTES + bytes);
 
     const key = args.idempotencyKey;
     if (key != null) {
       // A token covers a whole insert, and a retry would not meet the same neighbours. So these go alone.
       await store(batch, digest(identityOf(caller, batch), plan.definition.name, key, contentOf(batch)));
-    } else if (length > SMALL_LENGTH) await store(batch);
+    } else if (bytes > SMALL_BYTES) await store(batch);
     else {
       const coalescer = coalescers.get(plan) ?? new Coalescer(store);
       coalescers.set(plan, coalescer);

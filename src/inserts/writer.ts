@@ -73,7 +73,8 @@ export class Writer {
       await (plan.noRetry ? attempt() : RETRY.execute(attempt));
     } catch (error) {
       // A later try that is refused says nothing about what an earlier one stored.
-      throw mayBeStored && !(error instanceof Unconfirmed) ? unanswered(error, keyToken) : error;
+      const isFinal = keyToken !== undefined && error instanceof Unconfirmed;
+      throw mayBeStored && !isFinal ? unanswered(error, keyToken) : error;
     }
   }
 

@@ -310,24 +310,31 @@ describe('many small mutations at once', () => {
   });
 });
 
-it("promise 7: refuses a client's rows beyond its share of memory, and takes those of others", async () => {
+// Each is little as text, but much as objects.
+it.each([
+  ['many rows', range(5000).map((id) => ({ id: String(id) }))],
+  ['a long list', [{ id: '1', extra: { list: Array(20_000).fill([]) } }]],
+])('promise 7: refuses a client whose %s fill its share of memory, and serves others', async (_, rows) => {
   const options = { clickhouseUrl: proxy.url, jwtSecret: JWT_SECRET, clientBytes: '1mb' };
   const tight = await startGateway(SCHEMA, options);
   onTestFinished(tight.close);
-  const send = async (rows: object[], as = token) => {
-    const { data, errors } = await post(tight.url, mutation('events'), { rows }, { token: as });
-    return data?.events ?? errors[0].extensions.code;
+  const send = async (field: keyof typeof INPUTS, sent: object[], as = token) => {
+    const { data, errors } = await post(tight.url, mutation(field), { rows: sent }, { token: as });
+    return data?.[field] ?? errors[0].extensions.code;
   };
-  // Little as text, but much as objects.
-  const rows = range(5000).map((id) => ({ id }));
+  const large = 'INSERT INTO `default`.`exact`';
   let mayEnd = false;
-  proxy.beforeResponse(async ({ sql }) => void (await until(() => mayEnd || !sql.includes('\n4999\t'))));
-  const waiting = send(rows);
-  await until(() => proxy.seen('INSERT INTO').length === 1);
-  expect(await send([{ id: 1 }])).toBe('RATE_LIMITED');
-  expect(await send([{ id: 1 }], await signToken({ sub: 'bob' }))).toBe(1);
+  proxy.beforeResponse(async ({ sql }) => void (await until(() => mayEnd || !sql.includes(large))));
+  const waiting = send('exact', rows);
+  await until(() => proxy.seen(large).length === 1);
+  expect(await send('events', [{ id: 1 }])).toBe('RATE_LIMITED');
+  expect(await send('events', [{ id: 1 }], await signToken({ sub: 'bob' }))).toBe(1);
   mayEnd = true;
-  expect([await waiting, await send([{ id: 1 }]), await count('events')]).toEqual([5000, 1, 5002]);
+  expect([await waiting, await send('events', [{ id: 1 }]), await count('events')]).toEqual([
+    rows.length,
+    1,
+    2,
+  ]);
 });
 
 describe('an insert whose answer is lost', () => {
