@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { request } from 'node:http';
+import { connect } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { WebSocket } from 'ws';
 import { readSettings } from '../src/settings.ts';
 import { startClickHouse } from './support/clickhouse.ts';
 import { post, wsClient } from './support/clients.ts';
@@ -156,4 +158,52 @@ test('no metric has a label that clients control', async () => {
   const metrics = await (await fetch(`${gateway.origin}/metrics`)).text();
   expect(metrics).toContain('livehouse_refreshes_total{view="echo",outcome="ok"} 1');
   expect(metrics).not.toMatch(/\{[^}]*(chosen|987654)/);
+});
+
+test('promise 7: beyond a number that follows from the memory, the socket that has been idle longest is closed', async () => {
+  const gateway = await start({ memoryBytes: '640kb' });
+  const subscribed = await rawSocket(gateway.url);
+  const sockets = [];
+  for (let count = 0; count < 12; count++) {
+    const socket = connect(Number(new URL(gateway.url).port), '127.0.0.1').on('error', () => {});
+    await once(socket.resume(), 'connect');
+    socket.write('GET /graphql HTTP/1.1\r\nHost: local');
+    sockets.push(socket);
+  }
+  await expect
+    .poll(() => sockets.map(({ closed }) => closed))
+    .toEqual(sockets.map((_, position) => position < 2));
+  subscribed.subscribe('{ echo }');
+  await until(() => subscribed.messages[0]?.payload.data);
+});
+
+test.each([
+  ['a second connection_init', [{ type: 'connection_init' }], 4429],
+  ['a message without a type', [{}], 4400],
+  ["a server's message", [{ type: 'next', id: '1', payload: {} }], 4400],
+  [
+    'an id that is in use',
+    Array(2).fill({ type: 'subscribe', id: '1', payload: { query: 'subscription { echo }' } }),
+    4409,
+  ],
+])('%s closes a WebSocket as the protocol says', async (_, messages, code) => {
+  const { send, closed } = await rawSocket((await start()).url);
+  for (const message of messages) send(message);
+  expect(await closed).toBe(code);
+});
+
+test('a WebSocket needs its subprotocol and a connection_init, and may use an id again once it has ended it', async () => {
+  const { url } = await start();
+  expect((await once(new WebSocket(url), 'close'))[0]).toBe(4406);
+  const hasty = await rawSocket(url, { initialise: false });
+  hasty.subscribe('{ echo }');
+  expect(await hasty.closed).toBe(4401);
+  const { socket, subscribe, send, messages } = await rawSocket(url);
+  subscribe(`subscription { echo(n: 1) } #${' '.repeat(100_000)}`);
+  send({ type: 'complete', id: '1' });
+  subscribe('{ echo(n: 2) }');
+  await until(() => messages.at(-1)?.type === 'complete');
+  expect(messages.at(-2).payload.data).toEqual({ echo: 2 });
+  socket.ping('a');
+  expect(String((await once(socket, 'pong'))[0])).toBe('a');
 });

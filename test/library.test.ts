@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { fileURLToPath } from 'node:url';
-import { GraphQLScalarType, subscribe } from 'graphql';
+import { GraphQLScalarType, print, subscribe } from 'graphql';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
-import { createGateway, OperatorError } from '../src/index.ts';
+import { createGateway, OperatorError, observeOnly } from '../src/index.ts';
 import { startClickHouse } from './support/clickhouse.ts';
 import { post, TRANSPORTS, wsClient } from './support/clients.ts';
 import { runCommand } from './support/command.ts';
@@ -107,22 +107,151 @@ describe("promise 8: code that depends on the user never leaks one user's result
   });
 });
 
-test('promise 4: a result is executed once for its audience, on every transport, with lookups and as a query', async () => {
-  const schema = `scalar Counted ${VIEWS}
-    type Row { n: Int! same: Counted @lookup(from: "n", to: "n", sql: "SELECT n, 'x' FROM t WHERE n IN {n:Array(UInt8)}") }`;
-  let executions = 0;
-  const nth = (count: number) => `${count}`.padEnd(1000);
-  const Counted = new GraphQLScalarType({ name: 'Counted', serialize: () => nth(++executions) });
-  const gateway = await start(schema, { resolvers: { Counted } });
-  for (const connect of [...Object.values(TRANSPORTS), ...Object.values(TRANSPORTS)]) {
-    const client = connect(gateway.url);
-    onTestFinished(client.close);
-    expect((await client.subscribe('subscription { rows { same } }').next()).data).toEqual({
-      rows: [{ same: nth(1) }],
+test.each([false, true])(
+  'promise 4: a result is executed once for its audience, on every transport, with lookups and as a query (observed: %s)',
+  async (isObserved) => {
+    const seen = [];
+    const see = ({ result }) => void seen.push([result.data.rows.length, result.extensions.live.version]);
+    const observer = observeOnly({
+      onExecute: () => ({ onExecuteDone: see }),
+      onSubscribe: () => ({ onSubscribeResult: () => ({ onNext: see }) }),
     });
+    const schema = `scalar Counted ${VIEWS}
+    type Row { n: Int! same: Counted @lookup(from: "n", to: "n", sql: "SELECT n, 'x' FROM t WHERE n IN {n:Array(UInt8)}") }`;
+    let executions = 0;
+    const nth = (count: number) => `${count}`.padEnd(1000);
+    const Counted = new GraphQLScalarType({ name: 'Counted', serialize: () => nth(++executions) });
+    const gateway = await start(schema, { resolvers: { Counted }, plugins: [isObserved && observer] });
+    for (const connect of [...Object.values(TRANSPORTS), ...Object.values(TRANSPORTS)]) {
+      const client = connect(gateway.url);
+      onTestFinished(client.close);
+      expect((await client.subscribe('subscription { rows { same } }').next()).data).toEqual({
+        rows: [{ same: nth(1) }],
+      });
+    }
+    for (const _ of [1, 2])
+      expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: nth(2) }] });
+    expect(seen).toEqual(Array(isObserved ? 8 : 0).fill([1, 1]));
+    expect(gateway.logs.filter(({ hooks }) => hooks)).toEqual([]);
+  },
+);
+
+test('a plugin that switches shared execution off is logged once, with its hook', async () => {
+  const gateway = await start(PLAIN, { plugins: [{ onRequest() {} }, { onExecute() {} }] });
+  for (const _ of [1, 2]) await post(gateway.url, '{ rows { n } }');
+  expect(gateway.logs.filter(({ msg }) => /observeOnly/.test(`${msg}`))).toMatchObject([
+    { position: 1, hooks: ['onExecute'] },
+  ]);
+});
+
+test.each(Object.entries(TRANSPORTS))(
+  "a plugin's context has the caller and the request, over %s",
+  async (transport, connect) => {
+    const contexts = [];
+    const plugins = [
+      {
+        onContextBuilding: ({ context }) => void contexts.push({ ...context, params: { ...context.params } }),
+      },
+    ];
+    const gateway = await start(PLAIN, { jwtSecret: JWT_SECRET, plugins });
+    const client = connect(gateway.url, { token: await signToken({ sub: 'a' }) });
+    onTestFinished(client.close);
+    const query = 'subscription ($no: Boolean!) { rows { n @skip(if: $no) } }';
+    await client.subscribe(query, { no: false, unused: 1 }).next();
+    const [{ caller, params, req, request, connectionParams }] = contexts;
+    expect([caller.id, params.query, params.variables, req.url]).toEqual([
+      'sub:a',
+      query,
+      { no: false },
+      '/graphql',
+    ]);
+    expect(
+      transport === 'WebSocket' ? connectionParams.authorization : request.headers.get('authorization'),
+    ).toMatch(/^Bearer/);
+  },
+);
+
+test.each([
+  'onRequest',
+  'onRequestParse',
+  'onParams',
+  'onContextBuilding',
+  'onExecute',
+  'onExecutionResult',
+  'onResponse',
+])('what a plugin throws from %s stays in the log', async (hook) => {
+  const failures = [new Error('a private detail'), 'a private detail'];
+  const gateway = await start(PLAIN, { plugins: [{ [hook]: () => Promise.reject(failures.pop()) }] });
+  for (const _ of [1, 2]) {
+    const answer = await (await fetch(`${gateway.url}?query={rows{n}}`)).text();
+    expect(answer).toContain('Unexpected error.');
+    expect(answer).not.toMatch(/private|\.ts/);
   }
-  for (const _ of [1, 2])
-    expect((await post(gateway.url, '{ rows { same } }')).data).toEqual({ rows: [{ same: nth(2) }] });
+  expect(JSON.stringify(gateway.logs)).toContain('a private detail');
+});
+
+test("a user's mutation resolver sees the real operation and schema, also beside an insert", async () => {
+  const schemas = new Set();
+  const look = (_root, _args, _context, { schema, operation }) => {
+    schemas.add(schema);
+    return print(operation);
+  };
+  const gateway = await start(
+    `${PLAIN} input New { n: Int! } type Query { look: String }
+    type Mutation { look(x: Int): String  add(rows: [New!]!): Int! @insert(table: "t") }`,
+    { resolvers: { Query: { look }, Mutation: { look } } },
+  );
+  await post(gateway.url, '{ look }');
+  const { data } = await post(gateway.url, 'mutation ($x: Int!) { add(rows: [{ n: $x }]) look(x: $x) }', {
+    x: 2,
+  });
+  expect(data).toEqual({ add: 1, look: expect.stringContaining('mutation ($x: Int!)') });
+  expect(schemas.size).toBe(1);
+});
+
+test.each([
+  '{ __typename a: add(rows: [{ n: 1 }]) b: add(rows: [{ n: 2 }, { n: 3 }]) }',
+  '{ a: maybe(rows: [{ n: 300 }]) b: maybe(rows: [{ n: 1 }]) }',
+  '{ a: add(rows: [{ n: 300 }]) b: add(rows: [{ n: 1 }]) }',
+  '{ ... on Mutation { add(rows: [{ n: 1 }]) maybe(rows: [{ n: 1 }]) @skip(if: true) } }',
+])('promise 9: the inserts %s do the same with and without the GraphQL executor', async (fields) => {
+  const schema = `${PLAIN} input New { n: Int! } type Mutation {
+    add(rows: [New!]!): Int! @insert(table: "t")  maybe(rows: [New!]!): Int @insert(table: "t") }`;
+  const wrapResolvers = {
+    onSchemaChange({ schema }) {
+      for (const field of Object.values(schema.getMutationType().getFields()))
+        field.resolve = field.resolve.bind(null);
+    },
+  };
+  const outcomes = [];
+  for (const plugins of [[], [wrapResolvers]]) {
+    const gateway = await start(schema, { plugins });
+    outcomes.push([
+      await post(gateway.url, `mutation ${fields}`),
+      (await post(gateway.url, '{ rows { n } }')).data,
+    ]);
+  }
+  expect(outcomes[0]).toEqual(outcomes[1]);
+});
+
+test("promise 7: aliases cannot multiply what a user's resolver gives", async () => {
+  let calls = 0;
+  const gateway = await start(`${PLAIN} type Item { text: String! } type Query { items: [Item!]! }`, {
+    maxResultBytes: '1mb',
+    resolvers: {
+      Query: { items: () => Array(1000).fill({}) },
+      Item: { text: async () => `${++calls}`.padEnd(500) },
+    },
+  });
+  const ask = (count: number) =>
+    post(gateway.url, `{ items { ${Array.from({ length: count }, (_, n) => `a${n}: text`).join(' ')} } }`);
+  expect(await ask(100)).toMatchObject({
+    data: null,
+    errors: [{ extensions: { code: 'RESULT_TOO_LARGE' } }],
+  });
+  expect(calls).toBe(0);
+  expect(await ask(3)).toMatchObject({ data: null, errors: [{ extensions: { code: 'RESULT_TOO_LARGE' } }] });
+  expect((await ask(1)).data.items).toHaveLength(1000);
 });
 
 test('a plugin with an executor of its own keeps the marks of staleness and the expiry of tokens', async () => {

@@ -1,10 +1,13 @@
 import fc from 'fast-check';
 import { buildSchema, executeSync, getOperationAST, parse, validate } from 'graphql';
 import { expect, test } from 'vitest';
+import { builtInResolver } from '../src/delivery/built-ins.ts';
 import { Encoder } from '../src/delivery/encoder.ts';
 import { Message } from '../src/delivery/message.ts';
-import { withRole } from '../src/delivery/roles.ts';
+import { fragmentsOf } from '../src/delivery/projection.ts';
 import { Selections } from '../src/delivery/selections.ts';
+import { ClientError } from '../src/errors.ts';
+import { readSettings } from '../src/settings.ts';
 
 const schema = buildSchema(`
   scalar JSON
@@ -17,9 +20,20 @@ const schema = buildSchema(`
   type Query { unused: Int }
   type Subscription { rows(n: Int): [Row!] }`);
 Object.assign(schema.getSubscriptionType()?.getFields().rows ?? {}, {
-  resolve: withRole({ kind: 'subscription', part: 'data' }, (update: { data: unknown }) => update.data),
+  resolve: builtInResolver({ kind: 'stream', part: 'data' }, (update: { data: unknown }) => update.data),
 });
 Object.assign(schema.getType('Row')?.getFields().personal, { resolve: () => 'mine' });
+
+const createEncoder = (settings = {}) => new Encoder(readSettings(settings), (error) => error);
+function selectorFor(document) {
+  const selections = new Selections(readSettings({}));
+  return (variableValues = {}) =>
+    selections.of(
+      { schema, fragments: fragmentsOf(document), variableValues },
+      document,
+      getOperationAST(document),
+    );
+}
 
 const mostly = (usual, ...rare) => fc.oneof({ arbitrary: usual, weight: 8 }, fc.constantFrom(...rare));
 const { row } = fc.letrec((tie) => ({
@@ -75,8 +89,8 @@ test('a compiled selection gives the bytes that graphql-js gives', () => {
       fragment Own on Row { child { name } }
       fragment Shared on Named { __typename name }`);
     expect(validate(schema, document)).toEqual([]);
-    const selections = new Selections();
-    const encoder = new Encoder();
+    const select = selectorFor(document);
+    const encoder = createEncoder();
     const update = { data };
     for (const variableValues of [
       { a: true, b: false },
@@ -84,7 +98,7 @@ test('a compiled selection gives the bytes that graphql-js gives', () => {
       { a: true, b: true },
     ]) {
       const expected = executeSync({ schema, document, variableValues, rootValue: update });
-      const selection = selections.of(schema, document, getOperationAST(document), variableValues);
+      const selection = select(variableValues);
       const projected = encoder.project(selection, update);
       expect(projected?.json).toBe(expected.errors ? undefined : JSON.stringify(expected));
       expect(encoder.encode(selection, update, () => expected).json).toBe(Message.of(expected).json);
@@ -98,11 +112,10 @@ test('a compiled selection gives the bytes that graphql-js gives', () => {
 
 test('promise 4: an audience shares one selection and one message, whatever its root arguments', () => {
   const document = parse('subscription ($n: Int, $a: Boolean!) { rows(n: $n) { id name @skip(if: $a) } }');
-  const selections = new Selections();
-  const select = (variables) => selections.of(schema, document, getOperationAST(document), variables);
+  const select = selectorFor(document);
   expect(select({ n: 1, a: true })).toBe(select({ n: 2, a: true }));
   expect(select({ n: 1, a: true })).not.toBe(select({ n: 1, a: false }));
-  const encoder = new Encoder();
+  const encoder = createEncoder();
   const update = { data: [{ id: 1 }] };
   const message = encoder.project(select({ a: true }), update);
   expect(message?.json).toBe('{"data":{"rows":[{"id":"1"}]}}');
@@ -111,5 +124,36 @@ test('promise 4: an audience shares one selection and one message, whatever its 
 
 test("a selection that reaches a user's resolver is not shared", () => {
   const document = parse('subscription { rows { child { personal } } }');
-  expect(new Selections().of(schema, document, getOperationAST(document), {})).toBeUndefined();
+  expect(selectorFor(document)()).toBeUndefined();
+});
+
+test.each([999, 1000, 1001, 2000, 2001])(
+  'a list of %i rows is whole, up to the limit in bytes and no further',
+  (length) => {
+    const selection = selectorFor(parse('subscription { rows { name } }'))();
+    const data = Array.from({ length }, (_, n) => ({ name: `é${n}` }));
+    const bytes = Buffer.byteLength(JSON.stringify(data));
+    const project = (maxResultBytes) => createEncoder({ maxResultBytes }).project(selection, { data });
+    expect(project(bytes).json).toBe(JSON.stringify({ data: { rows: data } }));
+    expect(() => project(bytes - 1)).toThrow(expect.objectContaining({ code: 'RESULT_TOO_LARGE' }));
+  },
+);
+
+test('promise 7: a message that passes its limit is given up there, and once for its audience', () => {
+  const selection = selectorFor(parse('subscription { rows { name } }'))();
+  let reads = 0;
+  const row = Object.defineProperty({}, 'name', { get: () => `${++reads}`.padEnd(100) });
+  const update = { data: Array(100_000).fill(row) };
+  const encoder = createEncoder({ maxResultBytes: '10kb' });
+  for (const _ of [1, 2]) expect(() => encoder.project(selection, update)).toThrow(/too large/);
+  expect(reads).toBeLessThan(100);
+});
+
+test('the errors of rows that were left out go beside the data', () => {
+  const selection = selectorFor(parse('subscription { rows { id } }'))();
+  const update = { data: [{ id: 1 }], rowErrors: [new ClientError('QUERY_FAILED', 'A row was left out.')] };
+  expect(JSON.parse(createEncoder().project(selection, update).json)).toEqual({
+    errors: [{ message: 'A row was left out.', extensions: { code: 'QUERY_FAILED' } }],
+    data: { rows: [{ id: '1' }] },
+  });
 });

@@ -1,5 +1,5 @@
 /** The longest that a fan-out keeps the event loop from sockets, timers and health checks. */
-const SLICE_MS = 8;
+export const SLICE_MS = 8;
 
 /** Runs the writes of all fan-outs in order of arrival, in slices of time. */
 export class Dispatcher {

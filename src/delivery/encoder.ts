@@ -1,10 +1,14 @@
-import type { ExecutionResult } from 'graphql';
+import type { ExecutionResult, GraphQLError } from 'graphql';
+import { ClientError } from '../errors.ts';
+import type { Settings } from '../settings.ts';
+import { tooLargeError } from './answer.ts';
 import type { Liveness, Update } from './mailbox.ts';
-import { Message } from './message.ts';
+import { formatError, Message } from './message.ts';
+import { OutOfRoom } from './projection.ts';
 import type { Selection } from './selections.ts';
 
-/** Clients choose the selections, so what is remembered for them needs a bound. */
-const REMEMBERED_CHARACTERS = 64 * 2 ** 20;
+/** Clients choose the selections, so the messages that are remembered may take this share of `memoryBytes`. */
+const REMEMBERED_SHARE = 1 / 8;
 
 /**
  * A shorter message is kept only until its selection's next, which is long enough for its audience. With a
@@ -19,45 +23,82 @@ function liveJson({ version, stale, asOf }: Liveness): string {
   return `,"extensions":{"live":{${numbered}"stale":${stale},"asOf":"${asOf}"}}`;
 }
 
-/** Makes each update's message once per selection. */
+/** Makes each update's message once per selection. Its methods throw `RESULT_TOO_LARGE` past the limit. */
 export class Encoder {
   readonly #short = new Map<Selection, { update: Update; message: Message }>();
-  #long = new WeakMap<Selection, WeakMap<Update, Message>>();
-  #characters = 0;
+  /** Finding that a message is too large takes as long as making one, so that is remembered too. */
+  #long = new WeakMap<Selection, WeakMap<Update, Message | ClientError>>();
+  #longBytes = 0;
 
-  /** `execute` runs graphql-js, for the rare result with errors, whose wording and placing are its business. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly mask: (error: unknown) => GraphQLError,
+  ) {}
+
+  /** `execute` runs graphql-js, for the rare result with field errors, whose wording and placing are its business. */
   encode(selection: Selection, update: Update, execute: (update: Update) => ExecutionResult): Message {
-    return this.project(selection, update) ?? this.#remember(selection, update, Message.of(execute(update)));
+    const projected = this.project(selection, update);
+    if (projected) return projected;
+    try {
+      const result = execute(update);
+      return this.#remember(
+        selection,
+        update,
+        Message.of({ ...result, errors: result.errors?.map(this.mask) }),
+      );
+    } catch (error) {
+      const isTooLarge = (error as GraphQLError).extensions?.code === 'RESULT_TOO_LARGE';
+      throw isTooLarge ? this.#refuse(selection, update) : error;
+    }
   }
 
-  /** The message, if it is known or can be made without errors. */
+  /** The message, if it is known or can be made without field errors. */
   project(selection: Selection, update: Update): Message | undefined {
     const short = this.#short.get(selection);
-    const known = short?.update === update ? short.message : this.#long.get(selection)?.get(update);
-    if (known || update.error || update.rowErrors?.length) return known;
-    const { role, name, project } = selection;
+    if (short?.update === update) return short.message;
+    const known = this.#long.get(selection)?.get(update);
+    if (known instanceof ClientError) throw known;
+    if (known || update.error) return known;
+    const { maxResultBytes } = this.settings;
+    const { source, name, project } = selection;
     let json: string;
     try {
-      json = project(role.kind === 'query' ? update.data : update[role.part]);
-    } catch {
+      json = project(update[source.part], maxResultBytes);
+      // A character takes up to three bytes.
+      if (json.length * 3 > maxResultBytes && Buffer.byteLength(json) > maxResultBytes) throw new OutOfRoom();
+    } catch (error) {
+      if (error instanceof OutOfRoom) throw this.#refuse(selection, update);
       return undefined;
     }
-    const message = new Message(`{"data":{"${name}":${json}}${update.live ? liveJson(update.live) : ''}}`);
-    return this.#remember(selection, update, message);
+    const { live, rowErrors } = update;
+    const errors = rowErrors?.length ? rowErrors.map(this.mask).map(formatError) : undefined;
+    const start = errors ? `{"errors":${JSON.stringify(errors)},` : '{';
+    const text = `${start}"data":{"${name}":${json}}${live ? liveJson(live) : ''}}`;
+    return this.#remember(selection, update, new Message(text, { errors, extensions: live && { live } }));
+  }
+
+  #refuse(selection: Selection, update: Update): ClientError {
+    const error = tooLargeError(this.settings);
+    this.#keep(selection, update, error, 1024);
+    return error;
   }
 
   #remember(selection: Selection, update: Update, message: Message): Message {
-    if (message.json.length <= SHORT_CHARACTERS) {
+    if (message.json.length > SHORT_CHARACTERS) {
+      this.#keep(selection, update, message, message.memoryBytes);
+    } else {
       if (this.#short.size === 0) setTimeout(() => this.#short.clear(), SHORT_MS).unref();
       this.#short.set(selection, { update, message });
-      return message;
     }
-    this.#characters += message.json.length;
-    if (this.#characters > REMEMBERED_CHARACTERS) {
-      this.#long = new WeakMap();
-      this.#characters = 0;
-    }
-    this.#long.set(selection, (this.#long.get(selection) ?? new WeakMap()).set(update, message));
     return message;
+  }
+
+  #keep(selection: Selection, update: Update, outcome: Message | ClientError, bytes: number): void {
+    this.#longBytes += bytes;
+    if (this.#longBytes > this.settings.memoryBytes * REMEMBERED_SHARE) {
+      this.#long = new WeakMap();
+      this.#longBytes = bytes;
+    }
+    this.#long.set(selection, (this.#long.get(selection) ?? new WeakMap()).set(update, outcome));
   }
 }

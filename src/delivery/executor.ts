@@ -1,5 +1,4 @@
 import {
-  createSourceEventStream,
   type ExecutionArgs,
   type ExecutionResult,
   executeSync,
@@ -7,38 +6,34 @@ import {
   GraphQLError,
   getArgumentValues,
   getOperationAST,
-  getVariableValues,
+  locatedError,
+  type OperationDefinitionNode,
 } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { toClientError } from '../errors.ts';
+import { coerceVariables } from '../inserts/fast-variables.ts';
+import type { Settings } from '../settings.ts';
+import { Prefetched } from './built-ins.ts';
 import type { Context } from './context.ts';
 import { Encoder } from './encoder.ts';
+import { executeInserts } from './execute-inserts.ts';
 import type { Mailbox, Update } from './mailbox.ts';
 import { EncodedResult } from './message.ts';
-import { Fetched } from './roles.ts';
+import { countIntrospection } from './metering.ts';
+import { fragmentsOf, rootFieldsOf, type Scope } from './projection.ts';
 import { type Selection, Selections } from './selections.ts';
+import type { AnswerMemory, SharedMemory } from './shared-memory.ts';
+import { nextUpdate, SharedStream } from './updates.ts';
 
 type Arguments = ExecutionArgs & { contextValue: Context };
-type Outcome = ExecutionResult | AsyncIterable<ExecutionResult>;
-type Run = (args: Arguments) => Outcome | Promise<Outcome>;
+type Executed = ExecutionResult | AsyncIterable<ExecutionResult>;
+type Execute = (args: Arguments) => Executed | Promise<Executed>;
 
-export interface ExecutorOptions {
-  /** False if a user's plugin may read or change results. Then each client gets an execution of its own. */
-  readonly sharing: boolean;
-  mask(error: GraphQLError): GraphQLError;
-}
-
-/** Says what is known about the results that an execution has read. Several are as old as the oldest. */
-function withLiveness(executed: ExecutionResult, { operation }: Context): ExecutionResult {
-  const served = operation.served.splice(0);
-  const rowErrors = served.flatMap((update) => update.rowErrors ?? []);
-  const result =
-    rowErrors.length > 0 ? { ...executed, errors: [...(executed.errors ?? []), ...rowErrors] } : executed;
-  const all = served.flatMap(({ live }) => live ?? []);
-  const [oldest] = all.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
-  if (!oldest) return result;
-  const live = { ...oldest, stale: all.some(({ stale }) => stale) };
-  return { ...result, extensions: { ...result.extensions, live } };
+export interface ExecutorParts {
+  readonly settings: Settings;
+  readonly sharedMemory: SharedMemory;
+  readonly answerMemory: AnswerMemory;
+  mask(error: unknown): GraphQLError;
 }
 
 function badVariable({ message, nodes }: GraphQLError): GraphQLError {
@@ -48,86 +43,108 @@ function badVariable({ message, nodes }: GraphQLError): GraphQLError {
   });
 }
 
-/** Executes and encodes once per audience where that is safe, and leaves the rest to the usual executor. */
-export function useSharedExecution({ sharing, mask }: ExecutorOptions): Plugin<Context> {
-  const selections = new Selections();
-  const encoder = new Encoder();
+/**
+ * Executes and encodes once per audience where that is safe, and leaves the rest to the usual executor.
+ * `isSharing` is false if a user's plugin may change results. Then each client gets an execution of its own.
+ */
+export function useSharedExecution(
+  { settings, sharedMemory, answerMemory, mask }: ExecutorParts,
+  isSharing: boolean,
+): Plugin<Context> {
+  const selections = new Selections(settings);
+  const encoder = new Encoder(settings, mask);
 
-  /** The errors in the variables; else their values, and the selection if it can be shared. */
-  function prepare({ schema, document, operationName, variableValues: inputs }: Arguments): {
-    errors?: GraphQLError[];
-    variableValues?: Record<string, unknown>;
-    selection?: Selection;
-  } {
-    const operation = getOperationAST(document, operationName);
-    // A mutation's rows can be many, and the usual executor reads them anyway.
-    if (!operation || operation.operation === 'mutation') return {};
-    const definitions = operation.variableDefinitions ?? [];
-    const { errors, coerced } = getVariableValues(schema, definitions, inputs ?? {}, { maxErrors: 10 });
-    if (errors) return { errors: errors.map(badVariable) };
-    return {
-      variableValues: coerced,
-      selection: sharing ? selections.of(schema, document, operation, coerced) : undefined,
-    };
+  async function open(selection: Selection, scope: Scope, context: Context): Promise<Mailbox> {
+    const { field, nodes, source, bytes } = selection;
+    context.operation.lifetime.onEnd(sharedMemory.use(selection, bytes, context.caller.id));
+    const args = getArgumentValues(field, nodes[0] as FieldNode, scope.variableValues);
+    return source.open(args, context, { ...scope, fieldNodes: nodes, returnType: field.type });
   }
 
-  async function query(args: Arguments, usual: Run): Promise<Outcome> {
-    const { schema, contextValue } = args;
-    const { errors, selection, variableValues = {} } = prepare(args);
-    if (errors) return { errors };
-    let rootValue = args.rootValue;
-    if (selection?.role.kind === 'query') {
-      const { field, nodes, fragments, role } = selection;
-      const call = { schema, fragments, variableValues, fieldNodes: nodes, returnType: field.type };
-      const update: Update = await role
-        .read(getArgumentValues(field, nodes[0] as FieldNode, variableValues), contextValue, call)
-        .catch((error) => ({ error: toClientError(error) }));
+  async function sharedQuery(
+    selection: Selection,
+    scope: Scope,
+    args: Arguments,
+    usual: Execute,
+  ): Promise<Executed> {
+    const { caller, operation } = args.contextValue;
+    let update: Update;
+    try {
+      const mailbox = await open(selection, scope, args.contextValue);
+      update = (await nextUpdate(mailbox, operation)) ?? {};
+      mailbox.close();
+      const refusal = answerMemory.refusal(caller.id);
+      if (refusal) throw refusal;
       const message = encoder.project(selection, update);
       if (message) return new EncodedResult(message);
-      rootValue = new Fetched(update);
+    } catch (error) {
+      update = { error: toClientError(error) };
     }
-    const result = await usual({ ...args, rootValue });
-    // Without `data`, execution never began: a mutation's variables were refused.
-    return isAsyncIterable(result) || 'data' in result ? result : { errors: result.errors?.map(badVariable) };
+    return usual({ ...args, rootValue: new Prefetched(update) });
   }
 
-  async function subscribe(args: Arguments, usual: Run): Promise<Outcome> {
-    const { errors, selection } = prepare(args);
-    if (errors) return { errors };
-    if (!selection) return usual(args);
-    const source = await createSourceEventStream(args);
-    if (!isAsyncIterable(source)) return source;
-    const executeOnce = (update: Update): ExecutionResult => {
-      const result = withLiveness(executeSync({ ...args, rootValue: update }), args.contextValue);
-      return { ...result, errors: result.errors?.map(mask) };
-    };
-    const mailbox = source as Mailbox;
-    args.contextValue.operation.shared = {
-      mailbox,
-      encode: (update) => encoder.encode(selection, update, executeOnce),
-    };
-    // Yoga wants a stream. Nothing reads this one, as no plugin looks at results.
-    return mailbox as AsyncIterable<object>;
+  async function sharedSubscription(selection: Selection, scope: Scope, args: Arguments): Promise<Executed> {
+    const { operation } = args.contextValue;
+    const execute = (update: Update): ExecutionResult =>
+      operation.answer.finish(executeSync({ ...args, rootValue: update }));
+    try {
+      const mailbox = await open(selection, scope, args.contextValue);
+      return new SharedStream(mailbox, operation, (update) => encoder.encode(selection, update, execute));
+    } catch (error) {
+      return { errors: [locatedError(error, selection.nodes, [selection.name])] };
+    }
   }
 
-  // These hooks also hold when a later plugin brings an executor of its own.
+  async function ownQuery(
+    definition: OperationDefinitionNode,
+    scope: Scope,
+    args: Arguments,
+    usual: Execute,
+  ): Promise<Executed> {
+    const { answer, whenWritable } = args.contextValue.operation;
+    if (!(await whenWritable())) return { data: null };
+    countIntrospection(answer, scope, rootFieldsOf(scope, definition));
+    return answer.failure ? { data: null } : usual(args);
+  }
+
+  function run(args: Arguments, usual: Execute): Executed | Promise<Executed> {
+    const { schema, document, operationName, variableValues, contextValue } = args;
+    const definition = getOperationAST(document, operationName);
+    if (!definition) return usual(args);
+    const { errors, coerced } = coerceVariables(schema, definition, variableValues ?? {});
+    if (errors) return { errors: errors.map(badVariable) };
+    const scope = { schema, fragments: fragmentsOf(document), variableValues: coerced };
+    if (definition.operation === 'mutation')
+      return executeInserts(scope, definition, contextValue) ?? usual(args);
+    const selection = isSharing && selections.of(scope, document, definition);
+    if (definition.operation === 'subscription') {
+      return selection ? sharedSubscription(selection, scope, args) : usual(args);
+    }
+    return selection ? sharedQuery(selection, scope, args, usual) : ownQuery(definition, scope, args, usual);
+  }
+
+  // The hooks on results also hold when a later plugin brings an executor of its own.
   return {
-    onExecute({ args, executeFn, setExecuteFn }) {
-      setExecuteFn((actual) => query(actual as Arguments, executeFn));
+    onExecute({ args: { contextValue }, executeFn, setExecuteFn }) {
+      setExecuteFn((args) => run(args as Arguments, executeFn));
       return {
-        onExecuteDone({ result, setResult }): void {
-          if (isAsyncIterable(result) || result instanceof EncodedResult) return;
-          setResult(withLiveness(result, args.contextValue));
+        onExecuteDone({ result, setResult }) {
+          const { answer } = contextValue.operation;
+          if (result instanceof EncodedResult) return undefined;
+          if (isAsyncIterable(result))
+            return { onNext: (next) => next.setResult(answer.finish(next.result)) };
+          const { failure } = answer;
+          if (failure) answer.reset();
+          return setResult(failure ? { errors: [failure], data: null } : answer.finish(result));
         },
       };
     },
     onSubscribe({ args: { contextValue }, subscribeFn, setSubscribeFn }) {
-      setSubscribeFn((actual) => subscribe(actual as Arguments, subscribeFn));
+      setSubscribeFn((args) => run(args as Arguments, subscribeFn));
       return {
         onSubscribeResult({ result }) {
-          if (!isAsyncIterable(result)) return undefined;
-          contextValue.operation.adopt(result);
-          return { onNext: (next) => next.setResult(withLiveness(next.result, contextValue)) };
+          if (!isAsyncIterable(result) || result instanceof SharedStream) return undefined;
+          return { onNext: (next) => next.setResult(contextValue.operation.answer.finish(next.result)) };
         },
       };
     },

@@ -1,12 +1,26 @@
-import type { ExecutionResult, GraphQLError, GraphQLFormattedError } from 'graphql';
+import { type ExecutionResult, GraphQLError, type GraphQLFormattedError } from 'graphql';
 
 /** Wraps a result's JSON for one transport. */
 export type Framing = (json: string) => string;
 
-/** An error without the extensions that only steer Yoga. */
+/** A result without its data. */
+export type Summary = { errors?: readonly GraphQLFormattedError[] } & Pick<ExecutionResult, 'extensions'>;
+
+/** An error's message may quote the client's input. Beyond this length, its middle is left out. */
+const LONGEST_ERROR = 2000;
+/** What keeping a message costs besides its text. */
+const OVERHEAD_BYTES = 512;
+
+/** An error as it is sent: without the extensions that only steer Yoga, and of a bounded length. */
 export function formatError(error: GraphQLError): GraphQLFormattedError {
   const { extensions: { http: _http, unexpected: _unexpected, ...extensions } = {}, ...fields } =
     error.toJSON();
+  const { message } = fields;
+  if (message.length > LONGEST_ERROR) {
+    // Through a Buffer, because a slice of a string keeps the whole string alive.
+    const half = LONGEST_ERROR / 2;
+    fields.message = Buffer.from(`${message.slice(0, half)}…${message.slice(-half)}`).toString();
+  }
   return { ...fields, extensions };
 }
 
@@ -19,13 +33,30 @@ export function asBytes(text: string): string {
 export class Message {
   readonly #framed: { framing: Framing; bytes: Buffer }[] = [];
   #byteString: string | undefined;
+  #memoryBytes: number | undefined;
 
-  constructor(readonly json: string) {}
+  constructor(
+    readonly json: string,
+    readonly summary?: Summary,
+  ) {}
 
   static of(result: ExecutionResult): Message {
     if (result instanceof EncodedResult) return result.message;
-    const { errors, ...rest } = result;
-    return new Message(JSON.stringify({ errors: errors?.map(formatError), ...rest }));
+    const { errors: unformatted, extensions: { http: _http, ...others } = {}, ...rest } = result;
+    const errors = unformatted?.map(formatError);
+    const extensions = Object.keys(others).length > 0 ? others : undefined;
+    return new Message(JSON.stringify({ errors, ...rest, extensions }), { errors, extensions });
+  }
+
+  /** Whether it is worth counting on its own. A socket's buffer holds about as much. */
+  get isLarge(): boolean {
+    return this.json.length > 16_000;
+  }
+
+  /** What the text and one framing of it take. */
+  get memoryBytes(): number {
+    this.#memoryBytes ??= 2 * Buffer.byteLength(this.json) + OVERHEAD_BYTES;
+    return this.#memoryBytes;
   }
 
   /** See `asBytes`. */
@@ -42,9 +73,15 @@ export class Message {
   }
 }
 
-/** A query's result that is sent as it is, and parsed only for whoever looks inside. */
+/** A result that is sent as it is. Its data is parsed only for a plugin that looks at it. */
 export class EncodedResult implements ExecutionResult {
-  constructor(readonly message: Message) {}
+  readonly errors: ExecutionResult['errors'];
+  readonly extensions: ExecutionResult['extensions'];
+
+  constructor(readonly message: Message) {
+    this.errors = message.summary?.errors?.map((error) => new GraphQLError(error.message, error));
+    this.extensions = message.summary?.extensions;
+  }
 
   get data(): ExecutionResult['data'] {
     return JSON.parse(this.message.json).data;

@@ -1,4 +1,6 @@
+import { memoize1 } from '@graphql-tools/utils';
 import {
+  type DocumentNode,
   type FieldNode,
   type GraphQLField,
   type GraphQLLeafType,
@@ -10,11 +12,26 @@ import {
   isListType,
   isNonNullType,
   isObjectType,
+  Kind,
+  type OperationDefinitionNode,
 } from 'graphql';
-import { collectSubfields } from 'graphql/execution/collectFields.js';
+import { collectFields, collectSubfields } from 'graphql/execution/collectFields.js';
 
-/** Writes a value as the JSON that executing its selection would give. Throws where that would give errors. */
-export type Projection = (value: unknown) => string;
+/**
+ * Writes a value as the JSON that executing its selection would give. Throws where that would give errors, and
+ * throws `OutOfRoom` soon after the text has passed `room` characters.
+ */
+export type Projection = (value: unknown, room: number) => string;
+
+export class OutOfRoom extends Error {}
+
+/** Selected fields, by the name that each has in the response. */
+export type Fields = Map<string, readonly FieldNode[]>;
+
+/** The heap that one compiled field takes. */
+const FIELD_BYTES = 400;
+/** A long list's items are joined in chunks of this many. Until then, each is a tree of its many pieces. */
+const CHUNK_ITEMS = 1000;
 
 /** What is needed to tell which fields a selection has. */
 export type Scope = Pick<GraphQLResolveInfo, 'schema' | 'fragments' | 'variableValues'>;
@@ -25,12 +42,27 @@ export type PropertyOf = (
   args: Record<string, unknown>,
 ) => string | undefined;
 
-/** The selected fields of an object, by the name that each has in the response. */
+export const fragmentsOf = memoize1((document: DocumentNode): Scope['fragments'] => {
+  const fragments: Scope['fragments'] = Object.create(null);
+  for (const node of document.definitions) {
+    if (node.kind === Kind.FRAGMENT_DEFINITION) fragments[node.name.value] = node;
+  }
+  return fragments;
+});
+
+export function rootFieldsOf(
+  { schema, fragments, variableValues }: Scope,
+  { operation, selectionSet }: OperationDefinitionNode,
+): Fields {
+  const root = schema.getRootType(operation);
+  return root ? collectFields(schema, fragments, variableValues, root, selectionSet) : new Map();
+}
+
 export function subfieldsOf(
   { schema, fragments, variableValues }: Scope,
   type: GraphQLObjectType,
   nodes: readonly FieldNode[],
-): Map<string, readonly FieldNode[]> {
+): Fields {
   return collectSubfields(schema, fragments, variableValues, type, nodes);
 }
 
@@ -45,7 +77,23 @@ function compileLeaf(type: GraphQLLeafType): Projection {
 }
 
 function compileList(item: Projection): Projection {
-  return (value) => `[${(value as unknown[]).map(item).join(',')}]`;
+  return (value, room) => {
+    if (!Array.isArray(value)) throw new TypeError('That is no list.');
+    const chunks: string[] = [];
+    let items: string[] = [];
+    let left = room;
+    for (const one of value) {
+      if (items.length === CHUNK_ITEMS) {
+        chunks.push(items.join(','));
+        items = [];
+      }
+      const json = item(one, left);
+      left -= json.length + 1;
+      if (left < 0) throw new OutOfRoom();
+      items.push(json);
+    }
+    return `[${chunks.length > 0 ? `${chunks.join(',')},` : ''}${items.join(',')}]`;
+  };
 }
 
 /**
@@ -57,14 +105,16 @@ export function compileProjection(
   propertyOf: PropertyOf,
   rootType: GraphQLOutputType,
   rootNodes: readonly FieldNode[],
-): Projection | undefined {
+): { project: Projection; bytes: number } | undefined {
+  let bytes = FIELD_BYTES;
+
   function compile(type: GraphQLOutputType, nodes: readonly FieldNode[]): Projection | undefined {
     const present = compilePresent(isNonNullType(type) ? type.ofType : type, nodes);
     if (!present) return undefined;
-    if (!isNonNullType(type)) return (value) => (value == null ? 'null' : present(value));
-    return (value) => {
+    if (!isNonNullType(type)) return (value, room) => (value == null ? 'null' : present(value, room));
+    return (value, room) => {
       if (value == null) throw new TypeError(`Null is no ${type}.`);
-      return present(value);
+      return present(value, room);
     };
   }
 
@@ -90,14 +140,17 @@ export function compileProjection(
       if (property === undefined || !project) return undefined;
       parts.push({ label, property, project });
     }
-    return (value) => {
+    for (const { label, property } of parts) bytes += FIELD_BYTES + label.length + 2 * property.length;
+    return (value, room) => {
       let json = '{';
       for (const { label, property, project } of parts) {
-        json += label + project((value as Record<string, unknown>)[property]);
+        json += label + project((value as Record<string, unknown>)[property], room - json.length);
+        if (json.length > room) throw new OutOfRoom();
       }
       return `${json}}`;
     };
   }
 
-  return compile(rootType, rootNodes);
+  const project = compile(rootType, rootNodes);
+  return project && { project, bytes };
 }

@@ -1,28 +1,23 @@
 import type { ExecutionResult } from 'graphql';
 import { Counter, type Registry } from 'prom-client';
 import type { Dispatcher } from './dispatcher.ts';
-import type { Mailbox, Update } from './mailbox.ts';
 import { Message } from './message.ts';
-
-/** A subscription on the fast path: its messages are made once for its whole audience. */
-export interface SharedStream {
-  readonly mailbox: Mailbox;
-  encode(update: Update): Message;
-}
-
-export type ResultStream = SharedStream | AsyncIterable<ExecutionResult>;
+import { SharedStream } from './updates.ts';
 
 /** Where one subscription's messages go. */
 export interface Sink {
   /** Whether a message may be written now. If not, `resume` is called once that changes. */
   isReady(resume: () => void): boolean;
+  /** True once nothing more may be written, as after a token's expiry. */
+  isClosing(): boolean;
+  /** Throws if the client may not have the message, which ends the subscription. */
   write(message: Message): void;
   /** The stream has ended by itself, with or without a failure. Not called after the pump is stopped. */
   end(failure?: unknown): void;
 }
 
 /** Starts moving a stream into a sink, and gives the way to stop. Stopping ends the subscription. */
-export type Pump = (stream: ResultStream, sink: Sink) => () => void;
+export type Pump = (stream: AsyncIterable<ExecutionResult>, sink: Sink) => () => void;
 
 /** Ends a stream of results. It may be the user's, whose way of ending is no concern of the client's. */
 export async function endStream(stream: AsyncIterator<unknown>): Promise<void> {
@@ -90,32 +85,28 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
       stopped = true;
       void endStream(results);
     };
-    const whenReady = (act: () => void): void => {
-      const attempt = (): void => {
-        if (!stopped && sink.isReady(attempt)) act();
-      };
-      dispatcher.enqueue(attempt);
-    };
+    const pullWhenReady = (): void =>
+      dispatcher.enqueue(() => {
+        if (!stopped && sink.isReady(pullWhenReady)) void pull();
+      });
     const pull = async (): Promise<void> => {
       try {
         const { done, value } = await results.next();
-        if (stopped) return;
+        if (stopped || sink.isClosing()) return;
         if (done) return sink.end();
-        const message = Message.of(value);
-        whenReady(() => {
-          sink.write(message);
-          uncounted++;
-          whenReady(pull);
-        });
+        // It is written even if the socket has filled up meanwhile. There it is counted, and here it would not be.
+        sink.write(Message.of(value));
+        uncounted++;
+        pullWhenReady();
       } catch (failure) {
         if (!stopped) sink.end(failure);
         stop();
       }
     };
-    whenReady(pull);
+    pullWhenReady();
     return stop;
   }
 
   return (stream, sink) =>
-    Symbol.asyncIterator in stream ? pumpEach(stream, sink) : pumpShared(stream, sink);
+    stream instanceof SharedStream ? pumpShared(stream, sink) : pumpEach(stream, sink);
 }

@@ -1,56 +1,58 @@
 import {
   type DocumentNode,
   type FieldNode,
-  type FragmentDefinitionNode,
   type GraphQLField,
   type GraphQLSchema,
   Kind,
   type OperationDefinitionNode,
   visit,
 } from 'graphql';
-import { collectFields } from 'graphql/execution/collectFields.js';
 import { LRUCache } from 'lru-cache';
 import { ClientError } from '../errors.ts';
-import { compileProjection, type Projection, type PropertyOf, type Scope } from './projection.ts';
-import { type Role, roleOf } from './roles.ts';
+import type { Settings } from '../settings.ts';
+import { builtInOf, type StreamField } from './built-ins.ts';
+import { documentBytes } from './document-bytes.ts';
+import {
+  compileProjection,
+  type Projection,
+  type PropertyOf,
+  rootFieldsOf,
+  type Scope,
+} from './projection.ts';
 
-/** How many selections are kept compiled, and how long their documents and variables may be in all. */
-const COMPILED = { max: 1000, maxSize: 2 ** 21 };
+/** How many selections are kept compiled, and the share of `memoryBytes` that they may take with their documents. */
+const MAX_COMPILED = 1000;
+const COMPILED_SHARE = 1 / 16;
+/** The most heap that a variable's value takes for each character of its JSON. */
+const HEAP_PER_CHARACTER = 20;
 
 /** An operation of one root field of ours, all of which can be executed for a whole audience at once. */
 export interface Selection {
   readonly field: GraphQLField<unknown, unknown>;
   readonly nodes: readonly FieldNode[];
-  readonly fragments: Scope['fragments'];
-  readonly role: Exclude<Role, { kind: 'lookup' }>;
+  readonly source: StreamField;
   /** The field's name in the response. */
   readonly name: string;
   readonly project: Projection;
+  /** The heap that it takes, without its document. */
+  readonly bytes: number;
 }
 
 /** What an operation's selection depends on, besides the values of its variables. */
 interface Analysis {
   readonly id: number;
   readonly schema: GraphQLSchema;
-  readonly fragments: Scope['fragments'];
   /** The variables that shape the response. Those that only feed the root field choose the instance instead. */
   readonly shaping: readonly string[];
 }
 
 const propertyOf: PropertyOf = (field, args) => {
   if (!field.resolve) return field.name;
-  const role = roleOf(field);
-  return role?.kind === 'lookup' ? role.slotOf(args) : undefined;
+  const builtIn = builtInOf(field);
+  return builtIn?.kind === 'lookup' ? builtIn.slotOf(args) : undefined;
 };
 
-function analyse(
-  document: DocumentNode,
-  operation: OperationDefinitionNode,
-): Pick<Analysis, 'fragments' | 'shaping'> {
-  const fragments: Record<string, FragmentDefinitionNode> = Object.create(null);
-  for (const node of document.definitions) {
-    if (node.kind === Kind.FRAGMENT_DEFINITION) fragments[node.name.value] = node;
-  }
+function shapingVariables(document: DocumentNode, operation: OperationDefinitionNode): string[] {
   const rootArguments = operation.selectionSet.selections.flatMap((node) =>
     node.kind === Kind.FIELD ? (node.arguments ?? []) : [],
   );
@@ -60,51 +62,58 @@ function analyse(
     Argument: (node) => (rootArguments.includes(node) ? false : undefined),
     Variable: (node) => void shaping.add(node.name.value),
   });
-  return { fragments, shaping: [...shaping] };
+  return [...shaping];
 }
 
-function compile(scope: Scope, operation: OperationDefinitionNode): Selection | false {
-  const { schema, fragments, variableValues } = scope;
-  const root = schema.getRootType(operation.operation);
-  const [only, another] = root
-    ? collectFields(schema, fragments, variableValues, root, operation.selectionSet)
-    : [];
+function compile(scope: Scope, operation: OperationDefinitionNode, variableBytes: number): Selection | false {
+  const [only, another] = rootFieldsOf(scope, operation);
   if (!only && operation.operation === 'subscription') {
     throw new ClientError('BAD_USER_INPUT', 'A subscription cannot skip its only field.');
   }
   if (!only || another) return false;
   const [name, nodes] = only;
-  const field = root?.getFields()[(nodes[0] as FieldNode).name.value];
-  const role = field && roleOf(field);
-  if (!field || !role || role.kind === 'lookup') return false;
-  const project = compileProjection(scope, propertyOf, field.type, nodes);
-  return project ? { field, nodes, fragments, role, name, project } : false;
+  const field = scope.schema.getRootType(operation.operation)?.getFields()[
+    (nodes[0] as FieldNode).name.value
+  ];
+  const source = field && builtInOf(field);
+  if (!field || source?.kind !== 'stream') return false;
+  const compiled = compileProjection(scope, propertyOf, field.type, nodes);
+  if (!compiled) return false;
+  return { field, nodes, source, name, project: compiled.project, bytes: compiled.bytes + variableBytes };
 }
 
 /** Finds the selection that an operation makes. Everyone who makes the same one gets the same object. */
 export class Selections {
   readonly #known = new WeakMap<OperationDefinitionNode, Analysis>();
-  readonly #compiled = new LRUCache<string, Selection | false>(COMPILED);
+  readonly #compiled: LRUCache<string, Selection | false>;
   #lastId = 0;
 
-  of(
-    schema: GraphQLSchema,
-    document: DocumentNode,
-    operation: OperationDefinitionNode,
-    variableValues: Scope['variableValues'],
-  ): Selection | undefined {
+  constructor({ memoryBytes }: Settings) {
+    this.#compiled = new LRUCache({ max: MAX_COMPILED, maxSize: Math.ceil(memoryBytes * COMPILED_SHARE) });
+  }
+
+  of(scope: Scope, document: DocumentNode, operation: OperationDefinitionNode): Selection | undefined {
+    const { schema, variableValues } = scope;
     let analysis = this.#known.get(operation);
     if (analysis?.schema !== schema) {
-      analysis = { ...analyse(document, operation), schema, id: ++this.#lastId };
+      analysis = { shaping: shapingVariables(document, operation), schema, id: ++this.#lastId };
       this.#known.set(operation, analysis);
     }
-    const { id, fragments, shaping } = analysis;
-    // Wrapped, because an omitted variable and a null one are not the same.
-    const key = id + JSON.stringify(shaping.map((name) => ({ value: variableValues[name] })));
+    // A selection keeps these variables and no others, since it outlives the subscriber that made it.
+    const shaping = analysis.shaping.flatMap((name) =>
+      Object.hasOwn(variableValues, name) ? [[name, variableValues[name]] as const] : [],
+    );
+    const key = analysis.id + JSON.stringify(shaping);
     let selection = this.#compiled.get(key);
     if (selection === undefined) {
-      selection = compile({ schema, fragments, variableValues }, operation);
-      this.#compiled.set(key, selection, { size: key.length + (document.loc?.source.body.length ?? 0) });
+      const variableBytes = key.length * HEAP_PER_CHARACTER;
+      selection = compile(
+        { ...scope, variableValues: Object.fromEntries(shaping) },
+        operation,
+        variableBytes,
+      );
+      const size = selection ? selection.bytes + documentBytes(document) : variableBytes;
+      this.#compiled.set(key, selection, { size });
     }
     return selection || undefined;
   }

@@ -1,75 +1,46 @@
 import { memoize1 } from '@graphql-tools/utils';
 import {
-  type DocumentNode,
-  type ExecutionArgs,
   type GraphQLInputObjectType,
   type GraphQLInputType,
-  GraphQLScalarType,
   type GraphQLSchema,
-  getOperationAST,
+  getVariableValues,
   isInputObjectType,
   isListType,
   isNonNullType,
-  OperationTypeNode,
-  parseType,
+  type OperationDefinitionNode,
   typeFromAST,
-  visit,
+  valueFromAST,
 } from 'graphql';
-import type { Plugin } from 'graphql-yoga';
 
 /** Throws at anything but a plainly right value. */
 type Coerce = (value: unknown) => unknown;
 
-/** A scalar that takes any value as it is. No schema can have one of this name. */
-const COERCED = new GraphQLScalarType({ name: '__Coerced' });
 /** Objects that inherit from this have no inherited names, and are faster than those with no prototype. */
 const NOTHING = Object.create(null);
-
-const withCoercedType = memoize1((schema: GraphQLSchema): GraphQLSchema => {
-  const getType = (name: string): unknown => (name === COERCED.name ? COERCED : schema.getType(name));
-  return Object.assign(Object.create(schema), { getType });
-});
-
-const withCoercedVariables = memoize1((document: DocumentNode): DocumentNode => {
-  const type = parseType(COERCED.name);
-  return visit(document, { VariableDefinition: (node) => ({ ...node, type, defaultValue: undefined }) });
-});
+const MAX_ERRORS = 10;
 
 /**
  * graphql-js takes longer to coerce a mutation's rows than ClickHouse takes to store them. This does the same
- * work with compiled functions, and has the executor take the outcome as it is. At the first doubt it
- * stands aside, so every error is still graphql-js's own.
+ * work with compiled functions. At the first doubt it leaves all to graphql-js, so every error is graphql-js's own.
  */
-export function useFastVariables(): Plugin {
-  return {
-    onExecute: ({ executeFn, setExecuteFn }) => setExecuteFn((args) => executeFn(precoerced(args) ?? args)),
-  };
-}
-
-function precoerced(args: ExecutionArgs): ExecutionArgs | undefined {
-  const { schema, document, operationName, variableValues } = args;
-  const operation = getOperationAST(document, operationName);
-  if (operation?.operation !== OperationTypeNode.MUTATION || !variableValues) return undefined;
+export function coerceVariables(
+  schema: GraphQLSchema,
+  { variableDefinitions = [] }: OperationDefinitionNode,
+  inputs: Readonly<Record<string, unknown>>,
+): ReturnType<typeof getVariableValues> {
   const coerced = Object.create(NOTHING);
   try {
-    for (const { variable, type, defaultValue } of operation.variableDefinitions ?? []) {
+    for (const { variable, type: typeNode, defaultValue } of variableDefinitions) {
       const name = variable.name.value;
-      const isGiven = Object.hasOwn(variableValues, name);
-      if (!isGiven && defaultValue) return undefined;
-      const value = compile(typeFromAST(schema, type) as GraphQLInputType)(
-        isGiven ? variableValues[name] : null,
-      );
-      if (isGiven) coerced[name] = value;
+      const type = typeFromAST(schema, typeNode) as GraphQLInputType;
+      if (Object.hasOwn(inputs, name)) coerced[name] = compile(type)(inputs[name]);
+      else if (defaultValue) coerced[name] = valueFromAST(defaultValue, type);
+      else if (isNonNullType(type)) doubt();
     }
+    return { coerced };
   } catch {
-    return undefined;
+    return getVariableValues(schema, variableDefinitions, inputs, { maxErrors: MAX_ERRORS });
   }
-  return {
-    ...args,
-    schema: withCoercedType(schema),
-    document: withCoercedVariables(document),
-    variableValues: coerced,
-  };
 }
 
 function doubt(): never {

@@ -1,16 +1,18 @@
 import { addResolversToSchema } from '@graphql-tools/schema';
 import { type IResolvers, mergeDeep } from '@graphql-tools/utils';
-import type { GraphQLSchema } from 'graphql';
+import { type GraphQLSchema, isIntrospectionType, isObjectType } from 'graphql';
 import { compileClaims } from '../access/claims.ts';
 import type { Catalog } from '../catalog/definitions.ts';
 import { buildSubgraph } from '../catalog/subgraph.ts';
+import { builtInResolver } from '../delivery/built-ins.ts';
 import type { Context } from '../delivery/context.ts';
+import { metered } from '../delivery/metering.ts';
 import type { Feed } from '../feeds/feed.ts';
 import type { LiveView } from '../live/live-view.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Backend } from './backend.ts';
 import { type Bind, binderOf } from './binding.ts';
-import { entityResolvers } from './entities.ts';
+import { checkRepresentations, entityResolvers } from './entities.ts';
 import { lookupResolver } from './lookups.ts';
 import { createJoinSelector } from './select-joins.ts';
 import { feedResolvers, viewResolvers } from './streams.ts';
@@ -18,9 +20,9 @@ import { feedResolvers, viewResolvers } from './streams.ts';
 type FieldResolvers = Record<string, Record<string, unknown>>;
 
 function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
-  const { services, plans, views, feeds, inserter, charge } = backend;
+  const { plans, views, feeds, inserter, charge } = backend;
   const resolvers: FieldResolvers = {};
-  // Each is given as `{ resolve }`: a bare function would be replaced by a bound copy, and lose its role.
+  // Each is given as `{ resolve }`: a bare function would be replaced by a bound copy, which is not built in.
   const add = (type: unknown, fields: object): void => {
     resolvers[`${type}`] = { ...resolvers[`${type}`], ...fields };
   };
@@ -33,12 +35,7 @@ function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
   }
   for (const plan of plans.views) {
     const { name, query: hasTwin } = plan.definition;
-    const { subscription, query } = viewResolvers(
-      services.settings,
-      plan,
-      views.get(name) as LiveView,
-      selectJoins,
-    );
+    const { subscription, query } = viewResolvers(plan, views.get(name) as LiveView, selectJoins);
     add(declared.getSubscriptionType(), subscription);
     if (hasTwin) add(declared.getQueryType() ?? 'Query', { [name]: { resolve: query } });
   }
@@ -50,12 +47,12 @@ function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
   }
   for (const plan of plans.inserts) {
     const fillClaims = compileClaims(plan.definition.field.args);
-    add(declared.getMutationType(), {
-      async [plan.definition.name](_: unknown, args: Args, { caller }: Context): Promise<number> {
-        await charge(caller);
-        return inserter.insert(plan, fillClaims(args, caller), caller);
-      },
-    });
+    const insert = async (args: Args, { caller }: Context): Promise<number> => {
+      await charge(caller);
+      return inserter.insert(plan, fillClaims(args, caller), caller);
+    };
+    const resolve = builtInResolver({ kind: 'insert', insert }, (_, args, context) => insert(args, context));
+    add(declared.getMutationType(), { [plan.definition.name]: { resolve } });
   }
   return resolvers;
 }
@@ -63,6 +60,11 @@ function ourResolvers({ declared }: Catalog, backend: Backend): FieldResolvers {
 /** The served schema, with our resolvers and the user's. */
 export function buildExecutableSchema(catalog: Catalog, backend: Backend, own: IResolvers): GraphQLSchema {
   const schema = buildSubgraph(catalog.published, mergeDeep([entityResolvers(catalog.declared), own]));
+  checkRepresentations(schema);
+  for (const type of Object.values(schema.getTypeMap()).filter(isObjectType)) {
+    if (isIntrospectionType(type)) continue;
+    for (const field of Object.values(type.getFields())) field.resolve &&= metered(field.resolve);
+  }
   const resolvers = ourResolvers(catalog, backend) as IResolvers;
   return addResolversToSchema({ schema, resolvers, updateResolversInPlace: true });
 }

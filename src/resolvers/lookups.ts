@@ -1,6 +1,6 @@
 import type { GraphQLFieldResolver } from 'graphql';
+import { builtInResolver } from '../delivery/built-ins.ts';
 import type { Context, Operation } from '../delivery/context.ts';
-import { withRole } from '../delivery/roles.ts';
 import type { Session } from '../guard/session.ts';
 import { createJoiner, type Joiner } from '../loaders/lookups.ts';
 import type { Args, LookupPlan } from '../plans/plan.ts';
@@ -9,6 +9,9 @@ import type { Bind } from './binding.ts';
 import { slotOf } from './select-joins.ts';
 
 type Parent = Readonly<Record<string, unknown>>;
+
+/** Loading one parent's matches takes as much time and memory as executing this many fields. */
+const LOAD_FIELDS = 8;
 
 interface Snapshot {
   readonly session: Session;
@@ -30,25 +33,26 @@ export function lookupResolver(
     // Forgotten at once, so that the next event of a subscription reads afresh.
     setImmediate(() => snapshots.delete(operation));
     await charge(caller);
-    const session = open({ view: definition.name, established: false, signal: operation.signal });
+    const session = open({ view: definition.name, established: false, signal: operation.lifetime.signal });
     return { session, joiner: createJoiner(services, plans.lookups, session) };
   }
 
   async function load(parent: Parent, args: Args, context: Context): Promise<unknown> {
     const { caller, operation } = context;
     const params = bind(args, caller);
+    operation.answer.grow(0, LOAD_FIELDS);
     const snapshot = snapshots.get(operation) ?? startSnapshot(context);
     snapshots.set(operation, snapshot);
     const { session, joiner } = await snapshot;
     const matches = await joiner.load(definition.name, params, parent);
     if (session.fromBackup) {
-      operation.served.push({ live: { stale: true, asOf: new Date(session.startedAtMs).toISOString() } });
+      operation.answer.read({ live: { stale: true, asOf: new Date(session.startedAtMs).toISOString() } });
     }
     return matches;
   }
 
   const slot = (args: Args): string => slotOf(definition.field.name, args);
-  return withRole<Parent>({ kind: 'lookup', slotOf: slot }, (parent, args, context) => {
+  return builtInResolver<Parent>({ kind: 'lookup', slotOf: slot }, (parent, args, context) => {
     const joined = parent[slot(args)];
     return joined === undefined ? load(parent, args, context) : joined;
   });

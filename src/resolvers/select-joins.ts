@@ -6,8 +6,8 @@ import {
   isObjectType,
 } from 'graphql';
 import type { Caller } from '../access/caller.ts';
+import type { FieldCall } from '../delivery/built-ins.ts';
 import { type Scope, subfieldsOf } from '../delivery/projection.ts';
-import type { FieldCall } from '../delivery/roles.ts';
 import type { Join } from '../loaders/loader.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Bind } from './binding.ts';

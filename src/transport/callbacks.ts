@@ -1,3 +1,5 @@
+import { request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
 import { Writable } from 'node:stream';
 import type { ExecutionResult } from 'graphql';
 import { type GraphQLParams, isAsyncIterable, type Plugin } from 'graphql-yoga';
@@ -11,7 +13,7 @@ const POST_TIMEOUT_MS = 10_000;
 const SHORTEST_HEARTBEAT_MS = 100;
 
 const callbackSchema = z.object({
-  callbackUrl: z.url(),
+  callbackUrl: z.url().max(2000),
   subscriptionId: z.string().max(1000),
   verifier: z.string().max(1000),
   heartbeatIntervalMs: z.number().min(0).default(0),
@@ -28,20 +30,33 @@ const CALLBACK: Format = {
   end: (errors) => action('complete', errors ? `,"errors":${JSON.stringify(errors)}` : ''),
 };
 
-/** Rejects unless the router takes the message. A redirect could lead off the allow-list, so it is a refusal. */
-async function post(
-  { callbackUrl, subscriptionId, verifier }: Callback,
-  rest: Buffer | string,
-): Promise<void> {
-  const response = await fetch(callbackUrl, {
-    method: 'POST',
-    headers: { 'content-type': 'application/json', 'subscription-protocol': 'callback/1.0' },
-    body: `{"kind":"subscription","id":${JSON.stringify(subscriptionId)},"verifier":${JSON.stringify(verifier)},${rest}`,
-    redirect: 'error',
-    signal: AbortSignal.timeout(POST_TIMEOUT_MS),
+/**
+ * Rejects unless the router takes the message. A redirect could lead off the allow-list, so it is a refusal.
+ * `fetch` would copy the shared bytes for each subscriber.
+ */
+function post({ callbackUrl, subscriptionId, verifier }: Callback, rest: Buffer | string): Promise<void> {
+  const own = `{"kind":"subscription","id":${JSON.stringify(subscriptionId)},"verifier":${JSON.stringify(verifier)},`;
+  const headers = {
+    'content-type': 'application/json',
+    'content-length': Buffer.byteLength(own) + Buffer.byteLength(rest),
+    'subscription-protocol': 'callback/1.0',
+  };
+  const url = new URL(callbackUrl);
+  return new Promise((resolve, reject) => {
+    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
+      method: 'POST',
+      headers,
+    });
+    const timer = setTimeout(() => request.destroy(new Error('The router did not answer.')), POST_TIMEOUT_MS);
+    request.on('error', reject).on('close', () => clearTimeout(timer));
+    request.on('response', (response) => {
+      const { statusCode = 0 } = response.resume();
+      if (statusCode >= 200 && statusCode < 300) resolve();
+      else reject(new Error(`The router answered ${statusCode}.`));
+    });
+    request.write(own);
+    request.end(rest);
   });
-  await response.body?.cancel();
-  if (!response.ok) throw new Error(`The router answered ${response.status}.`);
 }
 
 function parsePrefix(prefix: string): URL {
@@ -57,7 +72,8 @@ function parsePrefix(prefix: string): URL {
 export function useCallbacks(endpoint: Endpoint): Plugin<object, HttpContext> {
   const allowed = endpoint.settings.callbackUrls.map(parsePrefix);
 
-  function callbackOf({ extensions }: GraphQLParams): Callback | undefined {
+  function callbackOf(params: GraphQLParams | null): Callback | undefined {
+    const extensions = params?.extensions;
     if (extensions?.subscription?.callbackUrl === undefined) return undefined;
     const { data } = callbackSchema.safeParse(extensions.subscription);
     if (!data) {
@@ -73,43 +89,57 @@ export function useCallbacks(endpoint: Endpoint): Plugin<object, HttpContext> {
     return data;
   }
 
-  return {
-    onParams: ({ params }) => void callbackOf(params),
+  /** Read before the operation starts, which drops its extensions. */
+  const callbacks = new WeakMap<Request, Callback>();
 
-    onExecutionResult({ result, setResult, context }): Promise<void> | undefined {
-      const callback = context.operation.isSubscription && callbackOf(context.params);
+  function postResults(
+    context: HttpContext,
+    callback: Callback,
+    results: AsyncIterable<ExecutionResult>,
+  ): void {
+    const stream = new Writable({
+      highWaterMark: 1,
+      write: (rest, _, done) => void post(callback, rest).then(() => done(), done),
+    });
+    stream.on('error', (error) =>
+      endpoint.log.debug({ cause: messageOf(error) }, 'callback subscription ended'),
+    );
+    stream.on('close', () => context.requestLifetime.release());
+    const heartbeatMs = callback.heartbeatIntervalMs
+      ? Math.max(callback.heartbeatIntervalMs, SHORTEST_HEARTBEAT_MS)
+      : undefined;
+    writeStream(endpoint, context, results, stream, { ...CALLBACK, heartbeatMs });
+  }
+
+  async function confirm(
+    context: HttpContext,
+    callback: Callback,
+    results: AsyncIterable<ExecutionResult>,
+  ): Promise<ExecutionResult> {
+    const { res, requestLifetime } = context;
+    try {
+      await post(callback, CALLBACK.heartbeat);
+    } catch (cause) {
+      const message = 'The callback URL did not confirm the subscription.';
+      return { errors: [new ClientError('BAD_USER_INPUT', message, { cause })] };
+    }
+    if (!requestLifetime.hasEnded) {
+      requestLifetime.retain();
+      // The router expects nothing before our answer.
+      res.once('close', () => postResults(context, callback, results));
+    }
+    return { data: null };
+  }
+
+  return {
+    onParams({ request, params }): void {
+      const callback = callbackOf(params);
+      if (callback) callbacks.set(request, callback);
+    },
+    onExecutionResult({ request, result, setResult, context }): Promise<void> | undefined {
+      const callback = callbacks.get(request);
       if (!callback || !isAsyncIterable<ExecutionResult>(result)) return undefined;
-      const { operation, res } = context;
-      const start = (): void => {
-        const stream = new Writable({
-          highWaterMark: 1,
-          write: (rest, _, done) => void post(callback, rest).then(() => done(), done),
-        });
-        stream.on('error', (error) =>
-          endpoint.log.debug({ cause: messageOf(error) }, 'callback subscription ended'),
-        );
-        const heartbeatMs = callback.heartbeatIntervalMs
-          ? Math.max(callback.heartbeatIntervalMs, SHORTEST_HEARTBEAT_MS)
-          : undefined;
-        writeStream(endpoint, context, operation.shared ?? result, stream, { ...CALLBACK, heartbeatMs });
-      };
-      return post(callback, CALLBACK.heartbeat).then(
-        () => {
-          if (res.destroyed) return;
-          operation.outlivesRequest = true;
-          // The router expects nothing before our answer.
-          res.once('close', start);
-          setResult({ data: null });
-        },
-        (cause) => {
-          const error = new ClientError(
-            'BAD_USER_INPUT',
-            'The callback URL did not confirm the subscription.',
-            { cause },
-          );
-          setResult({ errors: [endpoint.mask(error)] });
-        },
-      );
+      return confirm(context, callback, result).then(setResult);
     },
   };
 }

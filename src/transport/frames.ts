@@ -1,14 +1,11 @@
 import type { Writable } from 'node:stream';
 import { asBytes, type Framing, type Message } from '../delivery/message.ts';
 
-/** Up to this size Node writes a string from its stack, which is cheaper than a Buffer or a gathered write. */
-const STRING_BYTES = 16_000;
-
 const closeEnvelope: Framing = (json) => `${json}}`;
 
-/** The start of every `next` message of one operation. */
-export function envelopeOf(id: string): string {
-  return asBytes(`{"id":${JSON.stringify(id)},"type":"next","payload":`);
+/** The start of an operation's message, up to its payload. */
+export function envelopeOf(type: 'next' | 'error', id: string): string {
+  return asBytes(`{"id":${JSON.stringify(id)},"type":"${type}","payload":`);
 }
 
 /** The header of a final text frame. */
@@ -25,7 +22,8 @@ function headerOf(length: number): string {
  * `ws` writes its frames whole and at once, so ours cannot land inside one of them.
  */
 export function writeFrame(socket: Writable, envelope: string, message: Message): void {
-  if (message.json.length <= STRING_BYTES) {
+  if (!message.isLarge) {
+    // Node writes so short a string from its stack, which is cheaper than a Buffer or a gathered write.
     const shared = message.byteString;
     socket.write(`${headerOf(envelope.length + shared.length + 1)}${envelope}${shared}}`, 'latin1');
     return;

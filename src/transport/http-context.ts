@@ -1,8 +1,13 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Context } from '../delivery/context.ts';
+import type { Caller } from '../access/caller.ts';
+import type { Lifetime } from '../delivery/lifetime.ts';
 
-/** An HTTP request's context. `caller` is added once the document has been validated. */
-export interface HttpContext extends Context {
+/** What Yoga's hooks are given for an HTTP request. */
+export interface HttpContext {
   readonly req: IncomingMessage;
   readonly res: ServerResponse;
+  /** Released when the response closes. */
+  readonly requestLifetime: Lifetime;
+  /** Set before the body is read. */
+  caller: Caller;
 }

@@ -1,9 +1,8 @@
 import type { Writable } from 'node:stream';
 import type { ExecutionResult, GraphQLFormattedError } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
-import type { Context } from '../delivery/context.ts';
 import { type Framing, formatError } from '../delivery/message.ts';
-import type { ResultStream } from '../delivery/pump.ts';
+import type { Channel } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
 
@@ -15,7 +14,7 @@ export interface Format {
   /** The last words of a subscription that is over. */
   end(errors: readonly GraphQLFormattedError[] | undefined): string;
   /** The last words to a client that should connect again. Default: as for `end`. */
-  sendAway?(error: GraphQLFormattedError): string;
+  reconnect?(error: GraphQLFormattedError): string;
 }
 
 type HttpFormat = Format & { readonly contentType: string; readonly start: string };
@@ -29,7 +28,7 @@ const SSE: HttpFormat = {
   heartbeat: ':\n\n',
   end: (errors) => `${errors ? event(JSON.stringify({ errors })) : ''}event: complete\ndata:\n\n`,
   // Breaking off without `complete` makes graphql-sse reconnect. The error is for the clients that do not.
-  sendAway: (error) => event(JSON.stringify({ errors: [error] })),
+  reconnect: (error) => event(JSON.stringify({ errors: [error] })),
 };
 
 const part: Framing = (json) => `\r\ncontent-type: application/json\r\n\r\n${json}\r\n--graphql`;
@@ -45,51 +44,56 @@ const MULTIPART: HttpFormat = {
 /** Writes one subscription to a stream of its own, until either ends. */
 export function writeStream(
   { connections, pump, mask }: Endpoint,
-  { caller, operation }: Context,
-  results: ResultStream,
+  { caller, requestLifetime }: HttpContext,
+  results: AsyncIterable<ExecutionResult>,
   stream: Writable,
   format: Format,
 ): void {
-  const connection = connections.add({
+  const channel: Channel = {
     stream,
     heartbeatMs: format.heartbeatMs,
-    beat(): void {
+    sendHeartbeat(): void {
       if (!stream.writableEnded && !stream.writableNeedDrain) stream.write(format.heartbeat);
     },
-    sendAway: (reason) =>
-      stream.end(format.sendAway?.(formatError(reason)) ?? format.end([formatError(reason)])),
-  });
+    askToReconnect: (reason) =>
+      stream.end(format.reconnect?.(formatError(reason)) ?? format.end([formatError(reason)])),
+  };
+  const connection = connections.add(channel, caller.id);
   const stop = pump(results, {
-    isReady: (resume) => connection.isReady(resume),
+    isReady: (resume) => connection.isReady(resume, channel),
+    isClosing: () => connection.isClosing,
     write(message): void {
+      connection.checkBudget(message);
       // Left to itself, Node would put off the write until after the dispatcher's slice, which then bounds nothing.
       stream.cork();
       stream.write(message.bytes(format.next));
       stream.uncork();
+      connection.chargeIfUnsent(message);
     },
     end(failure): void {
       if (!stream.writableEnded)
         stream.end(format.end(failure === undefined ? undefined : [formatError(mask(failure))]));
     },
   });
-  stream.on('close', () => {
-    stop();
-    operation.abandon();
-  });
-  connection.expireAt(caller.expiresAtMs);
+  requestLifetime.onEnd(stop);
+  connection.setCaller(caller);
+}
+
+function formatFor(request: Request): HttpFormat | undefined {
+  const accept = request.headers.get('accept') || '*/*';
+  if (/subscriptionspec/i.test(accept)) return MULTIPART;
+  return /text\/event-stream|(text|\*)\/\*/i.test(accept) ? SSE : undefined;
 }
 
 /** Serves subscriptions as server-sent events or as Apollo's multipart, straight onto Node's response. */
 export function useHttpStreams(endpoint: Endpoint): Plugin<object, HttpContext> {
-  const pending = new WeakMap<Request, { results: ResultStream; format: HttpFormat }>();
+  const pending = new WeakMap<Request, { results: AsyncIterable<ExecutionResult>; format: HttpFormat }>();
   return {
-    onResultProcess({ request, result, resultProcessor, setResultProcessor, serverContext }): void {
-      const { operation } = serverContext;
-      if (!operation.isSubscription || !isAsyncIterable<ExecutionResult>(result)) return;
-      const format = /subscriptionspec/i.test(request.headers.get('accept') ?? '') ? MULTIPART : SSE;
-      // Yoga has found no processor if the client accepts no events either, and will say so.
-      if (format === SSE && !resultProcessor) return;
-      pending.set(request, { results: operation.shared ?? result, format });
+    onResultProcess({ request, result, setResultProcessor }): void {
+      // Yoga refuses a client that accepts neither.
+      const format = isAsyncIterable(result) && formatFor(request);
+      if (!format) return;
+      pending.set(request, { results: result as AsyncIterable<ExecutionResult>, format });
       const headers = {
         'content-type': format.contentType,
         'cache-control': 'no-cache, no-transform',

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { type AddressInfo, isIPv6 } from 'node:net';
+import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hasTokenKey } from '../access/tokens.ts';
@@ -14,6 +14,11 @@ const KEEP_ALIVE_MS = 65_000;
 /** Room for a whole audience that reconnects at once. The kernel may allow less. */
 const BACKLOG = 8192;
 const CLOSE_POLL_MS = 20;
+/** The most that a socket can take before its request is whole, with no more than this many headers. */
+const MAX_HEADERS = 200;
+const IDLE_SOCKET_BYTES = 32 * 1024;
+/** The share of `memoryBytes` that such sockets may take. */
+const IDLE_SHARE = 1 / 2;
 
 export interface Listener {
   readonly url: string;
@@ -88,9 +93,43 @@ export function attach(server: Server, router: Router): Listener {
   };
 }
 
+/**
+ * A socket between requests belongs to no client yet. Beyond `maxIdle` of them, the one that has waited longest
+ * is closed. Gives a function that tells whether any request is unanswered.
+ */
+function trackSockets(server: Server, maxIdle: number): () => boolean {
+  const idle = new Set<Duplex>();
+  const unanswered = new Map<Duplex, number>();
+  function forget(this: Duplex): void {
+    idle.delete(this);
+    unanswered.delete(this);
+  }
+  function becomeIdle(socket: Duplex): void {
+    unanswered.delete(socket);
+    if (!socket.destroyed) idle.add(socket);
+    if (idle.size <= maxIdle) return;
+    const [oldest = socket] = idle;
+    idle.delete(oldest);
+    oldest.destroy();
+  }
+  // A socket whose upgrade was declined is announced a second time.
+  server.on('connection', (socket: Socket) => becomeIdle(socket.off('close', forget).on('close', forget)));
+  server.prependListener('upgrade', (_, socket) => idle.delete(socket));
+  server.prependListener('request', ({ socket }, response) => {
+    idle.delete(socket);
+    if (!socket.destroyed) unanswered.set(socket, (unanswered.get(socket) ?? 0) + 1);
+    response.on('close', () => {
+      const left = (unanswered.get(socket) ?? 1) - 1;
+      if (left > 0) unanswered.set(socket, left);
+      else becomeIdle(socket);
+    });
+  });
+  return () => unanswered.size > 0;
+}
+
 /** Starts a server of our own. */
 export async function listen(settings: Settings, router: Router): Promise<Listener> {
-  const { host, port, allowAnonymous, queryTimeoutMs } = settings;
+  const { host, port, allowAnonymous, queryTimeoutMs, memoryBytes } = settings;
   if (!isLoopback(host) && !hasTokenKey(settings) && !allowAnonymous) {
     throw new OperatorError(
       `On ${host}, anyone could read the views. Set LIVEHOUSE_JWT_SECRET or LIVEHOUSE_JWKS_URL, or pass --allow-anonymous.`,
@@ -98,12 +137,8 @@ export async function listen(settings: Settings, router: Router): Promise<Listen
   }
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS });
   const attached = attach(server, router);
-  let unanswered = 0;
-  const answered = (): void => void unanswered--;
-  server.prependListener('request', (_, response) => {
-    unanswered++;
-    response.on('close', answered);
-  });
+  server.maxHeadersCount = MAX_HEADERS;
+  const isAnswering = trackSockets(server, (memoryBytes * IDLE_SHARE) / IDLE_SOCKET_BYTES);
   try {
     await once(server.listen({ host, port, backlog: BACKLOG }), 'listening');
   } catch (cause) {
@@ -117,7 +152,7 @@ export async function listen(settings: Settings, router: Router): Promise<Listen
       const closed = once(server.close(), 'close');
       // Node would also wait for connections that have yet to send a request, as browsers keep them.
       const deadlineMs = Date.now() + queryTimeoutMs;
-      while (unanswered > 0 && Date.now() < deadlineMs) await sleep(CLOSE_POLL_MS);
+      while (isAnswering() && Date.now() < deadlineMs) await sleep(CLOSE_POLL_MS);
       server.closeAllConnections();
       await closed;
     },

@@ -46,6 +46,11 @@ function isLocal({
   return isLoopback(localAddress) && isLoopback(host.replace(/:\d+$|[[\]]/g, ''));
 }
 
+/** Yoga makes the request's URL of this header, so it must be nothing but a host and a port. */
+function isHost(host: string | undefined): boolean {
+  return !host || (/^[\w.:[\]~-]+$/.test(host) && URL.canParse(`http://${host}`));
+}
+
 export function createOrigins(settings: Settings): Origins {
   const isTrusted = compileTrust(settings.trustedProxies);
   const allowed = new Set(settings.corsOrigin.map(parseOrigin));
@@ -61,6 +66,8 @@ export function createOrigins(settings: Settings): Origins {
   return {
     addressOf: (request) => proxyAddress(request, isTrusted) ?? 'unknown',
     refusalOf(request): ClientError | undefined {
+      if (!isHost(request.headers.host))
+        return new ClientError('BAD_USER_INPUT', 'The Host header is not valid.');
       if (!isAllowed(request)) {
         return new ClientError(
           'FORBIDDEN',

@@ -1,12 +1,14 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import { extname } from 'node:path';
 import type { Duplex } from 'node:stream';
 import type { Plugin } from 'graphql-yoga';
 import { createAuthenticator } from '../access/tokens.ts';
-import { Operation } from '../delivery/context.ts';
+import { Lifetime } from '../delivery/lifetime.ts';
 import type { Pump } from '../delivery/pump.ts';
+import { Scheduler } from '../delivery/scheduler.ts';
+import { AnswerMemory, SharedMemory } from '../delivery/shared-memory.ts';
 import { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { type Controls, createAdminRoutes } from './admin.ts';
@@ -14,10 +16,12 @@ import { Connections } from './connections.ts';
 import type { Endpoint } from './endpoint.ts';
 import { createMask } from './mask.ts';
 import { createOrigins } from './origins.ts';
+import { createPipeline } from './pipelining.ts';
 import { PLAYGROUND_PAGES } from './playground.ts';
 import { respond, respondError, respondJson } from './respond.ts';
+import type { Served } from './start-operation.ts';
 import { createWebSocketTransport } from './websocket.ts';
-import { createGraphqlServer, type Served } from './yoga.ts';
+import { createGraphqlServer } from './yoga.ts';
 
 export const GRAPHQL_PATH = '/graphql';
 
@@ -55,10 +59,15 @@ function startingError(): ClientError {
   return new ClientError('UNAVAILABLE', 'The gateway is starting.', { retryAfterMs: 1000 });
 }
 
-function refuseUpgrade(stream: Duplex): void {
+function refusalStatus({ code }: ClientError): number {
+  return code === 'BAD_USER_INPUT' ? 400 : code === 'FORBIDDEN' ? 403 : 503;
+}
+
+function refuseUpgrade(stream: Duplex, refusal: ClientError): void {
+  const status = refusalStatus(refusal);
   stream
     .on('error', () => {})
-    .end('HTTP/1.1 403 Forbidden\r\nConnection: close\r\n\r\n', () => stream.destroy());
+    .end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => stream.destroy());
 }
 
 /** Read for each request, so that a page may be written or edited while the gateway runs. */
@@ -79,18 +88,23 @@ export function createRouter(
 ): Router {
   const { settings, log, registry } = services;
   const origins = createOrigins(settings);
-  const connections = new Connections(services);
+  const answerMemory = new AnswerMemory(services);
+  const connections = new Connections(services, answerMemory);
   const authenticate = createAuthenticator(services);
   const endpoint: Endpoint = {
     ...services,
     connections,
     pump,
+    scheduler: new Scheduler(),
+    sharedMemory: new SharedMemory(services.budget),
+    answerMemory,
     authenticate,
     addressOf: origins.addressOf,
     mask: createMask(log),
   };
-  const yoga = createGraphqlServer(endpoint, () => served() as Served, plugins);
-  const upgradeToWebSocket = createWebSocketTransport(endpoint, yoga);
+  const { yoga, start } = createGraphqlServer(endpoint, () => served() as Served, plugins);
+  const upgradeToWebSocket = createWebSocketTransport(endpoint, start);
+  const inOrder = createPipeline(endpoint);
 
   const files = Object.entries({ ...(settings.playground && PLAYGROUND_PAGES), ...pages });
   const routes = new Map<string, Route>([
@@ -113,12 +127,21 @@ export function createRouter(
   function graphql(request: IncomingMessage, response: ServerResponse): void {
     const refusal = origins.refusalOf(request) ?? (served() ? undefined : startingError());
     if (refusal) {
-      respondError(response, refusal.code === 'FORBIDDEN' ? 403 : 503, refusal);
+      respondError(response, refusalStatus(refusal), refusal);
       return;
     }
-    const operation = new Operation();
-    response.on('close', () => operation.outlivesRequest || operation.abandon());
-    void yoga(request, response, { operation });
+    const requestLifetime = new Lifetime();
+    response.once('close', () => requestLifetime.release());
+    void yoga(request, response, { requestLifetime });
+  }
+
+  async function serve(route: Route, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    try {
+      await route(request, response, controls);
+    } catch (err) {
+      log.error({ err, path: pathOf(request) }, 'unexpected error');
+      if (!response.headersSent) respondJson(response, 500, { errors: [{ message: 'Unexpected error.' }] });
+    }
   }
 
   return {
@@ -127,19 +150,18 @@ export function createRouter(
     request(request, response): boolean {
       const path = pathOf(request);
       const method = request.method === 'HEAD' ? 'GET' : request.method;
-      let route = routes.get(`${method} ${path}`);
-      if (path === GRAPHQL_PATH && !(route && request.headers.accept?.includes('text/html'))) route = graphql;
+      const page = routes.get(`${method} ${path}`);
+      const route =
+        path === GRAPHQL_PATH && !(page && request.headers.accept?.includes('text/html')) ? graphql : page;
       if (!route) return false;
-      (async () => route(request, response, controls))().catch((err) => {
-        log.error({ err, path }, 'unexpected error');
-        if (!response.headersSent) respondJson(response, 500, { errors: [{ message: 'Unexpected error.' }] });
-      });
+      inOrder(request, response, () => void serve(route, request, response));
       return true;
     },
     upgrade(request, stream, head): boolean {
       if (pathOf(request) !== GRAPHQL_PATH || !/^websocket$/i.test(request.headers.upgrade ?? ''))
         return false;
-      if (origins.refusalOf(request)) refuseUpgrade(stream);
+      const refusal = origins.refusalOf(request);
+      if (refusal) refuseUpgrade(stream, refusal);
       else upgradeToWebSocket(request, stream, head, served() ? undefined : startingError());
       return true;
     },

@@ -1,29 +1,19 @@
 import fc from 'fast-check';
-import { createSchema, createYoga, type Plugin } from 'graphql-yoga';
+import { buildSchema, getOperationAST, getVariableValues, parse } from 'graphql';
 import { expect, it } from 'vitest';
-import { useFastVariables } from '../../src/inserts/fast-variables.ts';
+import { coerceVariables } from '../../src/inserts/fast-variables.ts';
 
-const schema = createSchema({
-  typeDefs: `
+const schema = buildSchema(`
     enum Way { CARD CASH }
     input Choice @oneOf { a: Int  b: Int }
     input Row { id: Int!  way: Way = CASH  code: ID  tags: [String!]  child: Row  choice: Choice }
     type Query { unused: Int }
-    type Mutation { add(rows: [Row!]!, key: String = "unset", limit: Int): String }`,
-  resolvers: { Mutation: { add: (_, args) => JSON.stringify(args) } },
-});
-const query =
-  'mutation ($rows: [Row!]!, $key: String, $limit: Int = 3) { add(rows: $rows, key: $key, limit: $limit) }';
-
-function serve(plugins: Plugin[]) {
-  const yoga = createYoga({ schema, plugins, logging: false });
-  return async (variables: object) => {
-    const headers = { 'content-type': 'application/json' };
-    return (
-      await yoga.fetch('/graphql', { method: 'POST', headers, body: JSON.stringify({ query, variables }) })
-    ).json();
-  };
-}
+    type Mutation { add(rows: [Row!]!, key: String = "unset", limit: Int): String }`);
+const operation = getOperationAST(
+  parse(
+    'mutation ($rows: [Row!]!, $key: String, $limit: Int = 3) { add(rows: $rows, key: $key, limit: $limit) }',
+  ),
+);
 
 const mostly = (arbitrary: fc.Arbitrary<unknown>) =>
   fc.oneof(
@@ -44,16 +34,15 @@ const row = (depth: number): fc.Arbitrary<unknown> =>
     ),
   );
 
-it("promise 9: a mutation's variables come out as graphql-js would have them, errors too", async () => {
+it("promise 9: a mutation's variables come out as graphql-js would have them, errors too", () => {
   let fastRuns = 0;
-  const counter: Plugin = {
-    onExecute: ({ executeFn, setExecuteFn }) =>
-      setExecuteFn((args) => {
-        if (args.schema !== schema) fastRuns++;
-        return executeFn(args);
-      }),
-  };
-  const [usual, fast] = [serve([]), serve([counter, useFastVariables()])];
+  function compare(given: Record<string, unknown>): void {
+    const fast = coerceVariables(schema, operation, given);
+    const usual = getVariableValues(schema, operation.variableDefinitions, given, { maxErrors: 10 });
+    expect(JSON.stringify(fast)).toBe(JSON.stringify(usual));
+    // graphql-js gives a plain object.
+    if (fast.coerced && !(fast.coerced instanceof Object)) fastRuns++;
+  }
   const variables = fc.record(
     {
       rows: mostly(fc.array(row(1), { maxLength: 3 })),
@@ -68,13 +57,10 @@ it("promise 9: a mutation's variables come out as graphql-js would have them, er
     { id: 1, choice: { a: 1 } },
     { way: 'CARD' },
   ];
-  await fc.assert(
-    fc.asyncProperty(variables, async (given) => void expect(await fast(given)).toEqual(await usual(given))),
-    {
-      seed: 1,
-      numRuns: 400,
-      examples: [[{ limit: 1 } as never], ...odd.map((one): [never] => [{ rows: [one], limit: 1 } as never])],
-    },
-  );
+  fc.assert(fc.property(variables, compare), {
+    seed: 1,
+    numRuns: 400,
+    examples: [[{ limit: 1 } as never], ...odd.map((one): [never] => [{ rows: [one], limit: 1 } as never])],
+  });
   expect(fastRuns).toBeGreaterThan(100);
 });

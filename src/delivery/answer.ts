@@ -1,0 +1,118 @@
+import type { ExecutionResult, GraphQLError } from 'graphql';
+import { ClientError } from '../errors.ts';
+import type { Settings } from '../settings.ts';
+import type { Lifetime } from './lifetime.ts';
+import type { Update } from './mailbox.ts';
+import type { AnswerMemory, Release } from './shared-memory.ts';
+
+/** The executor's time goes by fields and not by bytes. So an answer may have one field for this many bytes of its limit. */
+export const BYTES_PER_FIELD = 64;
+/** Each error costs a stack trace. An answer with more fails as a whole. */
+const MAX_ERRORS = 1000;
+/** What the heap holds for each executed field, and for each byte of JSON that is copied. */
+const HEAP_PER_FIELD = 100;
+const HEAP_PER_COPIED_BYTE = 4;
+const CHARGE_STEP_BYTES = 16 * 1024;
+
+export function tooLargeError({ maxResultBytes }: Settings): ClientError {
+  const message = `The answer is too large for the limit of ${maxResultBytes} bytes. Select fewer fields or rows.`;
+  return new ClientError('RESULT_TOO_LARGE', message);
+}
+
+export interface AnswerOwner {
+  readonly clientId: string;
+  readonly lifetime: Lifetime;
+  /** False for a mutation, since a refusal would invite a retry of what has been done. */
+  readonly isRefusable: boolean;
+}
+
+/**
+ * The answer that the GraphQL executor is making for one operation: how large it has grown, and which results
+ * it has read. A subscription uses it again for each message.
+ */
+export class Answer {
+  /** Why the answer has been given up. From then on, resolvers give as little as they can. */
+  failure: GraphQLError | undefined;
+  #updates: Update[] = [];
+  #releases: Release[] = [];
+  #bytes = 0;
+  #fields = 0;
+  #errors = 0;
+  #unchargedBytes = 0;
+
+  constructor(
+    private readonly settings: Settings,
+    private readonly memory: AnswerMemory,
+    private readonly owner: AnswerOwner,
+  ) {}
+
+  /** Notes a result that is about to be copied into the answer. Aliases could otherwise multiply one for free. */
+  read(update: Update): void {
+    const { maxResultRows, maxResultBytes } = this.settings;
+    const all = this.#updates;
+    all.push(update);
+    const views = all.filter(({ bytes }) => bytes !== undefined);
+    const rows = views.reduce((sum, { data }) => sum + (Array.isArray(data) ? data.length : 0), 0);
+    const bytes = views.reduce((sum, view) => sum + (view.bytes ?? 0), 0);
+    if (views.length > 1 && (rows > maxResultRows || bytes > maxResultBytes)) {
+      throw new ClientError('RESULT_TOO_LARGE', 'The results in this query are too large together.');
+    }
+    this.#charge((update.bytes ?? 0) * HEAP_PER_COPIED_BYTE);
+    if (this.failure) throw this.failure;
+  }
+
+  grow(bytes: number, fields: number): void {
+    const { maxResultBytes } = this.settings;
+    this.#bytes += bytes;
+    this.#fields += fields;
+    if (this.#bytes > maxResultBytes || this.#fields * BYTES_PER_FIELD > maxResultBytes) {
+      this.failure ??= tooLargeError(this.settings);
+    }
+    this.#charge(bytes + fields * HEAP_PER_FIELD);
+  }
+
+  addError(error: GraphQLError): void {
+    if (!this.failure && ++this.#errors > MAX_ERRORS) this.failure = error;
+  }
+
+  /**
+   * Adds what is known about the results that were read, of which several are as old as the oldest, and starts
+   * afresh. Throws if the answer passed its size or its budget, as a subscription must not skip a message.
+   */
+  finish(executed: ExecutionResult): ExecutionResult {
+    const { failure } = this;
+    const updates = this.#updates;
+    const hasTooManyErrors = this.#errors > MAX_ERRORS;
+    this.reset();
+    if (failure && hasTooManyErrors) return { errors: [failure], data: null };
+    if (failure) throw failure;
+    const rowErrors = new Set(updates.flatMap((update) => update.rowErrors ?? []));
+    const result =
+      rowErrors.size > 0 ? { ...executed, errors: [...(executed.errors ?? []), ...rowErrors] } : executed;
+    const all = updates.flatMap(({ live }) => live ?? []);
+    const [oldest] = all.toSorted((a, b) => a.asOf.localeCompare(b.asOf));
+    if (!oldest) return result;
+    const live = { ...oldest, stale: all.some(({ stale }) => stale) };
+    return { ...result, extensions: { ...result.extensions, live } };
+  }
+
+  releaseMemory(): void {
+    for (const release of this.#releases.splice(0)) release();
+  }
+
+  reset(): void {
+    this.releaseMemory();
+    this.failure = undefined;
+    this.#updates = [];
+    this.#bytes = this.#fields = this.#errors = this.#unchargedBytes = 0;
+  }
+
+  #charge(bytes: number): void {
+    const { clientId, lifetime, isRefusable } = this.owner;
+    this.#unchargedBytes += bytes;
+    if (this.#unchargedBytes < CHARGE_STEP_BYTES || this.failure || lifetime.hasEnded) return;
+    if (isRefusable) this.failure = this.memory.refusal(clientId, this.#releases.length);
+    this.#releases.push(this.memory.use({}, Math.ceil(this.#unchargedBytes), clientId));
+    this.#unchargedBytes = 0;
+  }
+}

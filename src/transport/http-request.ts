@@ -1,0 +1,135 @@
+import { isUtf8 } from 'node:buffer';
+import { Readable } from 'node:stream';
+import type { Plugin } from 'graphql-yoga';
+import { tokenIn } from '../access/tokens.ts';
+import type { Charge } from '../budget.ts';
+import type { Lifetime } from '../delivery/lifetime.ts';
+import type { Endpoint } from './endpoint.ts';
+import type { HttpContext } from './http-context.ts';
+import { badRequest, identify, incoming, requestBytes, SMALL_INPUT_BYTES } from './request-memory.ts';
+import type { StartOperation } from './start-operation.ts';
+
+/** The heap that Yoga and the response add to a request. */
+const RESPONSE_BYTES = 8 * 1024;
+/** And that each piece of a body takes besides its bytes, however small it is. */
+const CHUNK_BYTES = 256;
+const NOT_UTF8 = 'The request has bytes that are not UTF-8.';
+
+function tooLarge(maxBytes: number): Error {
+  return badRequest(`The request is larger than ${maxBytes} bytes.`, 413);
+}
+
+/** `URLSearchParams` would put U+FFFD for such bytes. */
+function checkPercentEncoding(text: string): void {
+  try {
+    for (const [run] of text.matchAll(/%[89a-f][\da-f](?:%[89ab][\da-f]){0,3}/gi)) decodeURIComponent(run);
+  } catch {
+    throw badRequest(NOT_UTF8);
+  }
+}
+
+function readBody(request: Request, maxBytes: number, charge: Charge, lifetime: Lifetime): Promise<Buffer> {
+  const { body } = request;
+  const stream = body instanceof Readable ? body : Readable.from((body ?? []) as Iterable<Uint8Array>);
+  return new Promise((resolve, reject) => {
+    const chunks: Uint8Array[] = [];
+    let bytes = 0;
+    // Destroying the stream would close the socket before the refusal is sent. It flows on, to nobody.
+    const fail = (error: unknown): void => {
+      stream.off('data', collect);
+      chunks.length = 0;
+      reject(error);
+    };
+    const collect = (chunk: Uint8Array): void => {
+      try {
+        bytes += chunk.length;
+        if (bytes > maxBytes) throw tooLarge(maxBytes);
+        charge.resize(bytes + chunks.push(chunk) * CHUNK_BYTES);
+      } catch (error) {
+        fail(error);
+      }
+    };
+    const breakOff = (): void => {
+      if (!stream.readableEnded) fail(badRequest('The request broke off.'));
+    };
+    stream.on('data', collect);
+    stream.on('error', breakOff);
+    stream.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
+    lifetime.onEnd(breakOff);
+  });
+}
+
+/** Finds out who calls, and then reads the request within the limits, for whichever parser has been chosen. */
+export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContext> {
+  const { settings, budget, scheduler } = endpoint;
+  const maxBytes = settings.maxRequestBytes;
+
+  return {
+    onRequestParse({ request, requestParser, setRequestParser, serverContext, fetchAPI }): void {
+      const { url, method, headers } = request;
+      if (Number(headers.get('content-length')) > maxBytes) throw tooLarge(maxBytes);
+      if (!requestParser) return;
+
+      setRequestParser(async () => {
+        const { req, requestLifetime } = serverContext;
+        const credentials = { token: tokenIn(req.headers.authorization), address: endpoint.addressOf(req) };
+        const caller = await identify(
+          endpoint,
+          credentials,
+          requestBytes(req) + RESPONSE_BYTES,
+          requestLifetime,
+        );
+        serverContext.caller = caller;
+        const charge = budget.charge(incoming(caller.id), 0);
+        try {
+          if (method !== 'POST') {
+            checkPercentEncoding(url);
+            return await requestParser(request);
+          }
+          const body = await readBody(request, maxBytes, charge, requestLifetime);
+          if (body.length > SMALL_INPUT_BYTES) await scheduler.turn(caller.id);
+          const type = headers.get('content-type') ?? '';
+          // A plugin may bring a parser for other types, such as file uploads.
+          if (/json|graphql|urlencoded/.test(type) && !isUtf8(body)) throw badRequest(NOT_UTF8);
+          if (type.includes('urlencoded')) checkPercentEncoding(body.toString());
+          return await requestParser(new fetchAPI.Request(url, { method, headers, body: body as BodyInit }));
+        } catch (error) {
+          throw error instanceof SyntaxError
+            ? badRequest('"variables" and "extensions" must be JSON.')
+            : error;
+        } finally {
+          charge.release();
+        }
+      });
+    },
+  };
+}
+
+/** Hands the operation of an HTTP request to `start`, in place of Yoga's own handler. */
+export function useHttpOperations(
+  { connections }: Endpoint,
+  start: StartOperation,
+): Plugin<object, HttpContext> {
+  /** A subscription needs a connection of its own. The status makes an event stream's client try again. */
+  function admit(kind: string): void {
+    const refusal = kind === 'subscription' && connections.refusal();
+    if (refusal)
+      throw Object.assign(refusal, { extensions: { ...refusal.extensions, http: { status: 503 } } });
+  }
+
+  return {
+    onParams({ setParamsHandler }): void {
+      setParamsHandler(async ({ request, params, context: serverContext }) => {
+        const context = Object.assign(serverContext, { request, params });
+        // The response has its socket to itself, and a stream is read only when that has room.
+        const outcome = await start({
+          context,
+          lifetime: context.requestLifetime,
+          isWritable: () => true,
+          admit,
+        });
+        return outcome.kind === 'stream' ? outcome.stream : outcome.result;
+      });
+    },
+  };
+}
