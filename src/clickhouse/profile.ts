@@ -2,8 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClickHouseClient } from '@clickhouse/client';
 import type { QueryError, Statement } from './database.ts';
 import { failure, isFault } from './failures.ts';
-import { rowsRequest, withSettingsClause } from './request.ts';
+import { rowsRequest } from './request.ts';
 import { ask, newQueryId } from './send.ts';
+import { withSettingsClause } from './settings-clause.ts';
 
 /** What the user's settings profile allows, and what is sent with every statement to overrule it. */
 export interface Profile {

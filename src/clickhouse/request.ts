@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { quoteString } from '../sql/quote.ts';
 import type { Bound, Database, Statement } from './database.ts';
 import { failure, reportedFailure } from './failures.ts';
 
@@ -31,19 +30,6 @@ function decodeRows<Row>(body: Buffer): Row[] {
   const { data, exception }: { data: Row[]; exception?: string } = JSON.parse(body.toString());
   if (exception) throw reportedFailure(exception) ?? failure('statement', exception);
   return data;
-}
-
-/**
- * The SQL with the settings written into it, where no proxy can drop them. A read gets them after its format,
- * where they hold for every branch of a UNION, and where a clause of its own still wins.
- */
-export function withSettingsClause({ sql, format, settings = {}, data }: Request<unknown>): string {
-  const clause = `SETTINGS ${Object.entries(settings)
-    .map(([name, value]) => `${name} = ${typeof value === 'string' ? quoteString(value) : value}`)
-    .join(', ')}`;
-  if (data !== undefined) return sql.replace(/ FORMAT \w+$/, (end) => ` ${clause}${end}`);
-  // This is the one statement that the gateway sends that takes no clause. No setting changes its answer.
-  return sql.startsWith('CHECK GRANT') ? sql : `${sql}\nFORMAT ${format} ${clause}`;
 }
 
 /** Reads go as a form, so that no parameter can overflow a URL or land in a proxy's log. Settings cannot go in it. */

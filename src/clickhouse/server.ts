@@ -6,8 +6,9 @@ import { cancelled, failure, provesEnd } from './failures.ts';
 import { openClient } from './open-client.ts';
 import { type Profile, readProfile, refusesSetting } from './profile.ts';
 import { Reaper } from './reaper.ts';
-import { type Request, withSettingsClause } from './request.ts';
+import type { Request } from './request.ts';
 import { newQueryId, send } from './send.ts';
+import { withSettingsClause } from './settings-clause.ts';
 
 export type Limits = Pick<Settings, 'queryTimeoutMs' | 'maxResultBytes'>;
 

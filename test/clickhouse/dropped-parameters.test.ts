@@ -53,6 +53,8 @@ it.each([
   'SELECT * FROM numbers(2) UNION ALL SELECT * FROM (SELECT * FROM numbers(2))',
   'SELECT * FROM numbers({n:UInt8}) SETTINGS max_threads = 1',
   'DESCRIBE (SELECT 1, 2, 3, 4)',
+  'DESCRIBE (SELECT 1, 2, 3, 4) SETTINGS max_threads = 1',
+  'SELECT * FROM numbers(2) UNION ALL (SELECT * FROM numbers(2)) SETTINGS max_threads = 1',
 ])('gives all rows of %s', async (sql) => {
   const database = await open(clickhouse.urlFor('paging'));
   expect(await database.rows({ sql, params: { n: '4' } })).toHaveLength(4);
@@ -70,6 +72,9 @@ it("carries the time limit, and a statement's own settings", async () => {
   const database = await open(clickhouse.url);
   expect((await database.rows({ sql }))[0]?.[0]).toBe(20);
   expect(await database.rows({ sql, settings: { max_block_size: 7 } })).toEqual([[20, 7]]);
+  expect(
+    await database.rows({ sql: `(${sql}) SETTINGS max_execution_time = 3, max_block_size = 7` }),
+  ).toEqual([[3, 7]]);
 });
 
 it('does not take a query that it cannot find for one that has ended', async () => {
