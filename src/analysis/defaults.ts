@@ -4,8 +4,6 @@ import { nameOf, tokenize } from '../sql/tokens.ts';
 
 /** A column, with the expression of its DEFAULT, MATERIALIZED or ALIAS if it has one. */
 export interface ColumnDefault {
-  /** `database.table` */
-  readonly table: string;
   readonly name: string;
   readonly isAlias: boolean;
   readonly expression: string;
@@ -21,16 +19,11 @@ export function about({ database, name }: TableName): string {
   return `database = ${quoteString(database)} AND table = ${quoteString(name)}`;
 }
 
-export async function readColumnDefaults(database: Database, condition: string): Promise<ColumnDefault[]> {
-  const rows = await database.rows<[string, string, string, string]>({
-    sql: `SELECT concat(database, '.', table), name, default_kind, default_expression FROM system.columns WHERE ${condition}`,
+export async function readColumnDefaults(database: Database, table: TableName): Promise<ColumnDefault[]> {
+  const rows = await database.rows<[string, string, string]>({
+    sql: `SELECT name, default_kind, default_expression FROM system.columns WHERE ${about(table)}`,
   });
-  return rows.map(([table, name, kind, expression]) => ({
-    table,
-    name,
-    isAlias: kind === 'ALIAS',
-    expression,
-  }));
+  return rows.map(([name, kind, expression]) => ({ name, isAlias: kind === 'ALIAS', expression }));
 }
 
 /** The columns of these names or with these subcolumns, and those that their defaults are worked out from. */

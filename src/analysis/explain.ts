@@ -27,6 +27,9 @@ const KNOWN: Readonly<Record<string, RegExp>> = {
   SORT: /^((nulls_)?sort_direction|collator|with_fill|EXPRESSION.*|FILL (FROM|TO|STEP|STALENESS))$/s,
 };
 
+/** `name: value`, up to the next one. A string, as in a constant or an enum's type, may hold any text. */
+const ATTRIBUTE = /([a-z_]+) ?: ((?:(?<=[ ([])'(?:[^'\\]|\\.)*'|(?!, [a-z_]+ ?: ).)*)/gs;
+
 /** Runs only the first pass, which resolves names and optimises nothing. */
 export async function explain(database: Database, { sql, params }: Statement): Promise<Line> {
   const rows = await database.rows<[string]>({ sql: `EXPLAIN QUERY TREE passes = 1 ${sql}`, params });
@@ -45,11 +48,7 @@ export async function explain(database: Database, { sql, params }: Statement): P
 function parseLine(text: string): Line {
   const [, label, rest] = /^([A-Z_ ]+) (id: \d.*)$/s.exec(text) ?? [];
   if (!label || !rest) return { label: text, attributes: {}, children: [] };
-  // A constant may hold any text, so it is taken out before the rest is split.
-  const [, before = rest, value, after = ''] =
-    /^(.*?), constant_value: (.*)(, constant_value_type: .*)$/s.exec(rest) ?? [];
-  const pairs = (before + after).split(/, (?=[a-z_]+ ?: )/).map((pair) => pair.split(/ ?: (.*)/s));
-  if (value !== undefined) pairs.push(['constant_value', value]);
+  const pairs = [...rest.matchAll(ATTRIBUTE)].map(([, name, value]) => [name, value]);
   return { label, attributes: Object.fromEntries(pairs), children: [] };
 }
 

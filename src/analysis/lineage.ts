@@ -3,7 +3,13 @@ import type { Database } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteString, unquote } from '../sql/quote.ts';
 import { nameOf, type Token, tokenize } from '../sql/tokens.ts';
-import { qualifiedNames, readTables, type TableDefinition } from './system-tables.ts';
+import {
+  type GuardedTable,
+  mayRead,
+  qualifiedNames,
+  readTables,
+  type TableDefinition,
+} from './system-tables.ts';
 import { readTableName } from './table-names.ts';
 
 /** The settings of the user's profile that bear on what a query reads. */
@@ -39,6 +45,10 @@ export class Lineage {
     const answer = this.#answers.get(question) ?? ask(this.database);
     this.#answers.set(question, answer);
     return answer as Promise<Answer>;
+  }
+
+  mayRead(table: GuardedTable): Promise<boolean> {
+    return this.once(`grant on ${table}`, (database) => mayRead(database, table));
   }
 
   find(name: string): TableDefinition | undefined {

@@ -162,7 +162,7 @@ async function readExpression(line: Line, scope: Scope): Promise<Expression> {
     case 'COLUMN': {
       const variable = scope.variables.get(`${source} ${name}`);
       if (variable) return { kind: 'variable', name: variable };
-      if (source === undefined) return unknown(scope.name, `the column ${name} has no source`);
+      if (!source || !type) return unknown(scope.name, `the column ${name} is not understood`);
       return { kind: 'column', name, type, source, definition: await readAll(line, 'EXPRESSION', scope) };
     }
     case 'CONSTANT': {

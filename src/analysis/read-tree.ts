@@ -62,7 +62,8 @@ async function read(reading: Reading, statement: Statement, args?: Arguments): P
     (line) => readSource(line, scope),
     (error) => {
       if (!isFault(error, 'statement', 'view') || error.code === 'UNAVAILABLE') throw error;
-      return unknown(scope.name, `ClickHouse error ${error.errorNumber ?? 'unknown'}`);
+      const name = /\(([A-Z_]+)\) \(version/.exec(error.detail)?.[1] ?? 'unnamed';
+      return unknown(scope.name, `ClickHouse error ${error.errorNumber ?? 0}, ${name}`);
     },
   );
   return { kind: 'statement', statement, settings: settingsIn(statement.sql), root };

@@ -1,11 +1,10 @@
 import type { Statement } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { clockNamed, readsClock } from './clock.ts';
 import { type ColumnDefault, columnsReached, isInEveryPart, readColumnDefaults } from './defaults.ts';
 import type { Lineage } from './lineage.ts';
 import { readTree } from './read-tree.ts';
-import { IN_LOCAL_DATABASE, type TableDefinition } from './system-tables.ts';
+import type { TableDefinition } from './system-tables.ts';
 import type { Node, Tree } from './tree.ts';
 import { findAll, nodesOf } from './walk.ts';
 import { whyUnwatchable } from './watchable.ts';
@@ -22,9 +21,8 @@ export interface Sources {
   readonly readsClock: boolean;
 }
 
-/** Whether a piece of SQL may read another table. It errs on the side of yes. */
-const MAY_READ_TABLE =
-  /\b(select\b|dict|joinGet|(global)?(not)?(null)?in\s*\(.*,\s*[a-z`"]|in\s+[^\s([]|in\s*\(\s*[a-z`"])/is;
+/** SQL that may read another table: a subquery, a lookup, or IN with anything but a list of literals. */
+const MAY_READ_TABLE = /\b(select\b|dict|joinGet|(global|not|null)*in\b(?![\s([]*[-\d']))/i;
 
 /** Finds all that the statements read. What cannot be traced or watched is reported as polled. */
 export async function traceSources(lineage: Lineage, statements: readonly Statement[]): Promise<Sources> {
@@ -91,13 +89,12 @@ function mayReadClock(sql: string): boolean {
  * A statement's own tree shows neither a DEFAULT, nor an ALIAS in a table behind a Merge or Distributed one.
  */
 async function readDefaults(lineage: Lineage, trees: readonly Node[]): Promise<Tree[]> {
-  const all = await lineage.once('defaults', (database) =>
-    readColumnDefaults(database, `${IN_LOCAL_DATABASE} AND default_expression != ''`),
-  );
   const used = findAll('column', trees).map(({ name }) => name);
   const found: Tree[] = [];
   for (const table of new Set(findAll('table', trees).flatMap(({ definition }) => definition ?? []))) {
-    const own = all.filter((column) => column.table === table.id);
+    const own = await lineage.once(`columns of ${table.id}`, (database) =>
+      readColumnDefaults(database, table),
+    );
     for (const column of columnsReached(own, used)) {
       if (await variesOnRead(lineage, table, column))
         found.push(await readTree(lineage, selectFrom(table, column.expression)));
@@ -114,14 +111,7 @@ async function variesOnRead(
   const mayReadTable = MAY_READ_TABLE.test(expression);
   if (!mayReadTable && !mayReadClock(expression)) return false;
   if (isAlias) return true;
-  try {
-    const isStored = table.engine.endsWith('MergeTree')
-      ? await lineage.once(`${name} in ${table.id}`, (database) => isInEveryPart(database, table, name))
-      : undefined;
-    // Where it is not known, `ts DEFAULT now()` is taken to be stored: it is too common to refresh each second for.
-    return isStored === undefined ? mayReadTable : !isStored;
-  } catch (error) {
-    if (!isFault(error, 'statement')) throw error;
-    return mayReadTable;
-  }
+  // Where it cannot be known, `ts DEFAULT now()` is taken to be stored: it is too common to refresh each second for.
+  if (!table.engine.endsWith('MergeTree') || !(await lineage.mayRead('parts_columns'))) return mayReadTable;
+  return !(await lineage.once(`${name} in ${table.id}`, (database) => isInEveryPart(database, table, name)));
 }

@@ -1,6 +1,6 @@
 import { quoteString } from '../sql/quote.ts';
 import { type Lineage, literalIn } from './lineage.ts';
-import { COUNTED_ENGINES, type GuardedTable, mayRead, type TableDefinition } from './system-tables.ts';
+import { COUNTED_ENGINES, type GuardedTable, type TableDefinition } from './system-tables.ts';
 
 /** These have no rows of their own. */
 const PASSING_ENGINES = ['MaterializedView', 'Alias', 'Merge', 'Null'];
@@ -16,10 +16,8 @@ export async function whyUnwatchable(
 ): Promise<string | undefined> {
   if (!table) return 'it is not a local table that this user can see';
   const { engine, engineArguments, create } = table;
-  const grant = async (name: GuardedTable): Promise<string | undefined> => {
-    const isGranted = await lineage.once(`grant ${name}`, (database) => mayRead(database, name));
-    return isGranted ? undefined : `this user lacks the grant SELECT ON system.${name}`;
-  };
+  const grant = async (name: GuardedTable): Promise<string | undefined> =>
+    (await lineage.mayRead(name)) ? undefined : `this user lacks the grant SELECT ON system.${name}`;
   if (isSequential && engine.startsWith('Replicated')) {
     return 'with select_sequential_consistency, a part becomes readable at its quorum, which cannot be watched';
   }

@@ -16,6 +16,7 @@ beforeAll(async () => {
     users: {
       least: grants('system.parts', 'system.mutations', 'system.row_policies'),
       less: grants('system.parts', 'system.mutations'),
+      narrowed: { settings: { additional_table_filters: "{'t': 'id IN (SELECT id FROM names)'}" } },
       filtered: { databases: { default: { guarded: { filter: 'id > 1' } } } },
     },
   });
@@ -107,6 +108,12 @@ test.each([
   const explanation = await explain(sql, clickhouse.url);
   expect(explanation).toMatch(/^in full: /);
   expect(explanation).toContain(reason);
+});
+
+test('a filter in the profile, which may read another table, makes it run in full', async () => {
+  expect(await explain('SELECT sum(id) FROM t', clickhouse.urlFor('narrowed'))).toContain(
+    'additional_table_filters',
+  );
 });
 
 test('three grants are enough, and a missing one is named', async () => {

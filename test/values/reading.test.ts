@@ -181,7 +181,7 @@ describe('SQL as people write it', () => {
 
   it('applies SETTINGS as ClickHouse would without the gateway', async () => {
     const sql = `SELECT b FROM numbers(5) AS l LEFT JOIN (SELECT 1::UInt64 AS b) AS r ON number = b ORDER BY number
-      SETTINGS join_use_nulls = 1, offset = 1, limit = 2`;
+      LIMIT 2 OFFSET 1 SETTINGS join_use_nulls = 1`;
     const { views } = await planSchema(fullDatabase, oneView('v: [Int]!', sql));
     expect(await readValue(fullDatabase, views[0])).toEqual([1, null]);
   });

@@ -1,6 +1,5 @@
 import { clockNamed } from '../../analysis/clock.ts';
 import {
-  about,
   columnsReached,
   isInEveryPart,
   readColumnDefaults,
@@ -69,7 +68,7 @@ export async function checkDeterminism(
   tree: Tree,
   kept: readonly Expression[],
 ): Promise<void> {
-  const columns = await readColumnDefaults(database, about(table));
+  const columns = await readColumnDefaults(database, table);
   const used = findAll('column', kept).map(({ name }) => name);
   const virtual = used.find((name) => name.startsWith('_') && columnsReached(columns, [name]).length === 0);
   refuseIf(virtual, `it reads the virtual column ${virtual}`);
@@ -77,6 +76,12 @@ export async function checkDeterminism(
     columns.some(({ name }) => name === '_part'),
     'its table has a column named _part',
   );
+
+  const [filter] = await database.rows<[name: string]>({
+    sql: `SELECT name FROM system.settings
+      WHERE name IN ('additional_table_filters', 'additional_result_filter') AND value NOT IN ('', '{}')`,
+  });
+  refuseIf(filter, `the user's profile sets ${filter}`);
 
   const functions = await readFunctions(database);
   refuseIf(
