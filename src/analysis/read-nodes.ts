@@ -107,9 +107,10 @@ async function readQuery(line: Line, scope: Scope): Promise<Query> {
   const conditions = async (heading: string): Promise<Expression[]> =>
     (await all(heading)).flatMap(conjunctsOf);
   // Each name is printed with its type, and both may hold spaces.
+  const typed = under(line, 'PROJECTION COLUMNS');
   const names = under(line, 'PROJECTION').map(({ attributes }, at) => {
     const type = attributes.result_type ?? attributes.constant_value_type;
-    return under(line, 'PROJECTION COLUMNS')[at]?.label.slice(0, -` ${type}`.length) ?? '';
+    return typed[at]?.label.slice(0, -` ${type}`.length) ?? '';
   });
   const interpolated = under(line, 'INTERPOLATE').map((item) => readAll(item, /EXPRESSION/, scope));
   return {

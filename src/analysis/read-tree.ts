@@ -32,7 +32,9 @@ interface Reading {
  * SQL that ClickHouse refuses gives an `unknown` node. It rejects only if the server or the login fails.
  */
 export function readTree(lineage: Lineage, statement: Statement): Promise<Tree> {
-  return read({ database: lineage.database, lineage, path: [] }, statement);
+  return lineage.once(`tree of ${JSON.stringify(statement)}`, (database) =>
+    read({ database, lineage, path: [] }, statement),
+  );
 }
 
 /** The same without a lineage: no table has a definition, and no view is opened. */
