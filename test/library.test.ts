@@ -254,6 +254,25 @@ test("promise 7: aliases cannot multiply what a user's resolver gives", async ()
   expect((await ask(1)).data.items).toHaveLength(1000);
 });
 
+test.each(Object.entries(TRANSPORTS))(
+  'a message that is too large ends its subscription over %s, and is not skipped',
+  async (_, connect) => {
+    const gateway = await start(`type Row { n: Int! text: String } ${VIEWS}`, {
+      maxResultBytes: '10kb',
+      resolvers: { Row: { text: () => 'x'.repeat(6000) } },
+    });
+    const client = connect(gateway.url);
+    onTestFinished(client.close);
+    const rows = client.subscribe('subscription { rows { text } }');
+    expect((await rows.next()).data.rows).toHaveLength(1);
+    await clickhouse.sql('INSERT INTO t VALUES (2)');
+    await gateway.notify('t');
+    await until(() => rows.ended);
+    expect(rows.last.errors[0].extensions.code).toBe('RESULT_TOO_LARGE');
+    await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(0);
+  },
+);
+
 test('a plugin with an executor of its own keeps the marks of staleness and the expiry of tokens', async () => {
   const plugins = [false, { onSubscribe: ({ setSubscribeFn }) => setSubscribeFn(subscribe) }];
   const gateway = await start(PLAIN, { jwtSecret: JWT_SECRET, plugins });

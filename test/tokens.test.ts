@@ -223,6 +223,9 @@ describe('access', () => {
     );
     expect(await codeOf(url, '{ __schema { types { name } } }')).toBe('UNAUTHENTICATED');
     expect(await codeOf(url, '{ _service { sdl } }')).toBe('UNAUTHENTICATED');
+    // The error would suggest the field's name.
+    expect(await codeOf(url, '{ N }')).toBe('UNAUTHENTICATED');
+    expect(await codeOf(url, '{ N }', await signToken({}))).toBe('GRAPHQL_VALIDATION_FAILED');
     expect(await codeOf(url, '{ _service { sdl } }', await signToken({}))).toBe('ok');
   });
 

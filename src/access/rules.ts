@@ -17,8 +17,13 @@ import { ClientError } from '../errors.ts';
 import type { AccessDirectiveArgs } from '../generated/directives.ts';
 import { type Caller, type Claims, claimsOf } from './caller.ts';
 
-/** Refuses the whole operation, before any of it runs, unless the caller may select all its fields. */
-export type Authorize = (document: DocumentNode, operation: OperationDefinitionNode, caller: Caller) => void;
+/** Each method throws unless the caller may. */
+export interface Authorize {
+  /** Select all of an operation's fields. It is judged as a whole, before any of it runs. */
+  operation(document: DocumentNode, operation: OperationDefinitionNode, caller: Caller): void;
+  /** Learn of the schema, as from a validation error that suggests a field's name. */
+  readingSchema(caller: Caller): void;
+}
 
 /** The scopes that an operation needs; undefined if it needs no token at all. */
 type Needs = ReadonlySet<string> | undefined;
@@ -96,7 +101,7 @@ export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema):
     return needs;
   }
 
-  return (document, operation, caller) => {
+  function authorize(document: DocumentNode, operation: OperationDefinitionNode, caller: Caller): void {
     if (!known.has(operation)) {
       known.set(
         operation,
@@ -109,5 +114,12 @@ export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema):
     for (const scope of needs) {
       if (!held.includes(scope)) throw new ClientError('FORBIDDEN', `The token lacks the scope "${scope}".`);
     }
+  }
+
+  return {
+    operation: authorize,
+    readingSchema(caller): void {
+      if (!somethingIsPublic) claimsOf(caller);
+    },
   };
 }

@@ -11,15 +11,19 @@ const LONGEST_ERROR = 2000;
 /** What keeping a message costs besides its text. */
 const OVERHEAD_BYTES = 512;
 
+/** A slice of a string keeps the whole string alive, and this copy of it does not. */
+export function copyOf(text: string): string {
+  return Buffer.from(text).toString();
+}
+
 /** An error as it is sent: without the extensions that only steer Yoga, and of a bounded length. */
 export function formatError(error: GraphQLError): GraphQLFormattedError {
   const { extensions: { http: _http, unexpected: _unexpected, ...extensions } = {}, ...fields } =
     error.toJSON();
   const { message } = fields;
   if (message.length > LONGEST_ERROR) {
-    // Through a Buffer, because a slice of a string keeps the whole string alive.
     const half = LONGEST_ERROR / 2;
-    fields.message = Buffer.from(`${message.slice(0, half)}…${message.slice(-half)}`).toString();
+    fields.message = copyOf(`${message.slice(0, half)}…${message.slice(-half)}`);
   }
   return { ...fields, extensions };
 }

@@ -1,5 +1,5 @@
-import { request as httpRequest } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import http from 'node:http';
+import https from 'node:https';
 import { Writable } from 'node:stream';
 import type { ExecutionResult } from 'graphql';
 import { type GraphQLParams, isAsyncIterable, type Plugin } from 'graphql-yoga';
@@ -11,6 +11,10 @@ import { type Format, writeStream } from './http-streams.ts';
 
 const POST_TIMEOUT_MS = 10_000;
 const SHORTEST_HEARTBEAT_MS = 100;
+
+/** A fan-out opens many sockets at once, and the next one needs them again. They close before most servers would. */
+const KEEP_ALIVE = { keepAlive: true, maxFreeSockets: Number.POSITIVE_INFINITY, timeout: 4000 };
+const AGENTS = { http: new http.Agent(KEEP_ALIVE), https: new https.Agent(KEEP_ALIVE) };
 
 const callbackSchema = z.object({
   callbackUrl: z.url().max(2000),
@@ -42,11 +46,9 @@ function post({ callbackUrl, subscriptionId, verifier }: Callback, rest: Buffer 
     'subscription-protocol': 'callback/1.0',
   };
   const url = new URL(callbackUrl);
+  const [client, agent] = url.protocol === 'https:' ? [https, AGENTS.https] : [http, AGENTS.http];
   return new Promise((resolve, reject) => {
-    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, {
-      method: 'POST',
-      headers,
-    });
+    const request = client.request(url, { method: 'POST', headers, agent });
     const timer = setTimeout(() => request.destroy(new Error('The router did not answer.')), POST_TIMEOUT_MS);
     request.on('error', reject).on('close', () => clearTimeout(timer));
     request.on('response', (response) => {

@@ -1,9 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
-import type { Plugin } from 'graphql-yoga';
+import type { GraphQLParams, Plugin } from 'graphql-yoga';
 import { tokenIn } from '../access/tokens.ts';
 import type { Charge } from '../budget.ts';
 import type { Lifetime } from '../delivery/lifetime.ts';
+import { copyOf } from '../delivery/message.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
 import { badRequest, identify, incoming, requestBytes, SMALL_INPUT_BYTES } from './request-memory.ts';
@@ -28,11 +29,25 @@ function checkPercentEncoding(text: string): void {
   }
 }
 
-function readBody(request: Request, maxBytes: number, charge: Charge, lifetime: Lifetime): Promise<Buffer> {
+/** The parsers of a URL and of a form give slices of it, and the document may be cached. */
+function detach<Parsed extends object>(parsed: Parsed): Parsed {
+  const params: GraphQLParams = parsed;
+  if (typeof params.query === 'string') params.query = copyOf(params.query);
+  if (typeof params.operationName === 'string') params.operationName = copyOf(params.operationName);
+  return parsed;
+}
+
+async function readBody(
+  request: Request,
+  maxBytes: number,
+  charge: Charge,
+  lifetime: Lifetime,
+): Promise<Buffer> {
   const { body } = request;
   const stream = body instanceof Readable ? body : Readable.from((body ?? []) as Iterable<Uint8Array>);
-  return new Promise((resolve, reject) => {
-    const chunks: Uint8Array[] = [];
+  const chunks: Uint8Array[] = [];
+  // The listeners keep this promise for as long as a subscription runs, so it must not hold the body.
+  await new Promise<void>((resolve, reject) => {
     let bytes = 0;
     // Destroying the stream would close the socket before the refusal is sent. It flows on, to nobody.
     const fail = (error: unknown): void => {
@@ -54,9 +69,10 @@ function readBody(request: Request, maxBytes: number, charge: Charge, lifetime: 
     };
     stream.on('data', collect);
     stream.on('error', breakOff);
-    stream.on('end', () => resolve(Buffer.concat(chunks.splice(0))));
+    stream.on('end', resolve);
     lifetime.onEnd(breakOff);
   });
+  return Buffer.concat(chunks.splice(0));
 }
 
 /** Finds out who calls, and then reads the request within the limits, for whichever parser has been chosen. */
@@ -84,15 +100,19 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
         try {
           if (method !== 'POST') {
             checkPercentEncoding(url);
-            return await requestParser(request);
+            return detach(await requestParser(request));
           }
           const body = await readBody(request, maxBytes, charge, requestLifetime);
           if (body.length > SMALL_INPUT_BYTES) await scheduler.turn(caller.id);
           const type = headers.get('content-type') ?? '';
           // A plugin may bring a parser for other types, such as file uploads.
           if (/json|graphql|urlencoded/.test(type) && !isUtf8(body)) throw badRequest(NOT_UTF8);
-          if (type.includes('urlencoded')) checkPercentEncoding(body.toString());
-          return await requestParser(new fetchAPI.Request(url, { method, headers, body: body as BodyInit }));
+          const isForm = type.includes('urlencoded');
+          if (isForm) checkPercentEncoding(body.toString());
+          const parsed = await requestParser(
+            new fetchAPI.Request(url, { method, headers, body: body as BodyInit }),
+          );
+          return isForm ? detach(parsed) : parsed;
         } catch (error) {
           throw error instanceof SyntaxError
             ? badRequest('"variables" and "extensions" must be JSON.')

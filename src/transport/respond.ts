@@ -1,14 +1,16 @@
 import type { ServerResponse } from 'node:http';
 import type { ClientError } from '../errors.ts';
 
-export function respond(response: ServerResponse, status: number, type: string, body: string | Buffer): void {
-  response
-    .writeHead(status, {
-      'content-type': type,
-      'cache-control': 'no-cache',
-      'x-content-type-options': 'nosniff',
-    })
-    .end(body);
+export function startResponse(response: ServerResponse, status: number, type: string): ServerResponse {
+  return response.writeHead(status, {
+    'content-type': type,
+    'cache-control': 'no-cache',
+    'x-content-type-options': 'nosniff',
+  });
+}
+
+export function respond(response: ServerResponse, status: number, type: string, body: string): void {
+  startResponse(response, status, type).end(body);
 }
 
 export function respondJson(response: ServerResponse, status: number, body: unknown): void {

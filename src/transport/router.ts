@@ -1,8 +1,8 @@
-import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { once } from 'node:events';
+import { createReadStream, existsSync } from 'node:fs';
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
 import { extname } from 'node:path';
-import type { Duplex } from 'node:stream';
+import { type Duplex, pipeline } from 'node:stream';
 import type { Plugin } from 'graphql-yoga';
 import { createAuthenticator } from '../access/tokens.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
@@ -18,7 +18,7 @@ import { createMask } from './mask.ts';
 import { createOrigins } from './origins.ts';
 import { createPipeline } from './pipelining.ts';
 import { PLAYGROUND_PAGES } from './playground.ts';
-import { respond, respondError, respondJson } from './respond.ts';
+import { respond, respondError, respondJson, startResponse } from './respond.ts';
 import type { Served } from './start-operation.ts';
 import { createWebSocketTransport } from './websocket.ts';
 import { createGraphqlServer } from './yoga.ts';
@@ -74,7 +74,14 @@ function refuseUpgrade(stream: Duplex, refusal: ClientError): void {
 function pageRoute(file: string): Route {
   return async (_, response) => {
     if (!existsSync(file)) return respondNotFound(response);
-    respond(response, 200, CONTENT_TYPES[extname(file)] ?? 'application/octet-stream', await readFile(file));
+    const content = createReadStream(file);
+    await once(content, 'ready');
+    // Streamed, so that a client that does not read holds no copy of it. A failure closes both ends.
+    pipeline(
+      content,
+      startResponse(response, 200, CONTENT_TYPES[extname(file)] ?? 'application/octet-stream'),
+      () => {},
+    );
   };
 }
 

@@ -101,6 +101,7 @@ export function createStartOperation(
     if (errors.length > 0) {
       // Its errors are cached for as long as the document is, and may be far larger.
       documents.delete(query);
+      authorize?.readingSchema(caller);
       return { kind: 'result', result: { errors } };
     }
     const definition = definitionIn(document, params.operationName);
@@ -118,7 +119,7 @@ export function createStartOperation(
     const operation: Operation = { lifetime, answer, whenWritable: () => whenWritable(request) };
 
     const contextValue: Context = await contextFactory({ operation });
-    authorize?.(document, definition, contextValue.caller);
+    authorize?.operation(document, definition, contextValue.caller);
     request.admit(kind);
     const result: ExecutionResult | AsyncIterableIterator<ExecutionResult> = await (kind === 'subscription'
       ? subscribe

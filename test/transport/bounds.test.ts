@@ -43,6 +43,20 @@ const router = createServer((incoming, response) => {
 let callbackUrl: string;
 let health: Promise<Set<string>>;
 let isOver = false;
+let reports = 0;
+
+/** Loaded into the command, which then says on a signal how much it holds, in the heap and in buffers. */
+const REPORTER = `let reports = 0;
+  process.on('SIGUSR2', () => {
+    gc();
+    const { heapUsed, external } = process.memoryUsage();
+    console.log(['held', ++reports, heapUsed + external].join(' '));
+  });`;
+
+async function heldBytes() {
+  process.kill(gateway.pid, 'SIGUSR2');
+  return Number((await gateway.prints(new RegExp(`held ${++reports} (\\d+)\\n`)))[1]);
+}
 
 /** One request from another address than the one that misbehaves. */
 async function fromElsewhere(path: string) {
@@ -101,7 +115,7 @@ beforeAll(async () => {
     CLICKHOUSE_URL: clickhouse.url,
     LIVEHOUSE_JWT_SECRET: JWT_SECRET,
     LIVEHOUSE_CALLBACK_URLS: callbackUrl,
-    NODE_OPTIONS: '--max-old-space-size=1024',
+    NODE_OPTIONS: `--max-old-space-size=1024 --expose-gc --import=data:text/javascript,${encodeURIComponent(REPORTER)}`,
   };
   gateway = await startCommand(['serve', '--schema', folder.path], { env });
   health = (async () => {
@@ -166,6 +180,26 @@ describe('promise 7: with a heap of 1 GB, no request ends the gateway', () => {
       expect(response.headers.get('content-type')).toContain('event-stream');
     }
     expect(await chargedBytes()).toBeLessThan(MB);
+  });
+
+  bounded('a subscription keeps nothing of its body', async () => {
+    const junk = 'x'.repeat(4 * MB - 200);
+    const before = await heldBytes();
+    for (const n of times(10, String)) {
+      for (const [type, body] of [
+        ['json', JSON.stringify({ query: `subscription j${n} { echo }`, extensions: { junk } })],
+        ['x-www-form-urlencoded', `query=subscription,f${n}{echo}&junk=${junk}`],
+      ]) {
+        const response = await fetch(gateway.url, {
+          method: 'POST',
+          headers: { 'content-type': `application/${type}` },
+          body,
+        });
+        onTestFinished(() => response.body.cancel());
+      }
+    }
+    await until(async () => (await subscribersOf('echo')) === 20);
+    await until(async () => (await heldBytes()) - before < 20 * MB);
   });
 
   bounded(
