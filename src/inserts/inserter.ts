@@ -1,7 +1,6 @@
 import { handleType, retry } from 'cockatiel';
 import { Counter } from 'prom-client';
 import type { Caller } from '../access/caller.ts';
-import type { Charge } from '../budget.ts';
 import { Refusal } from '../clickhouse/failures.ts';
 import { digest } from '../digest.ts';
 import { ClientError } from '../errors.ts';
@@ -12,6 +11,7 @@ import { type Batch, contentOf, weightOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
 import { CurrentPlans, StalePlan } from './current-plans.ts';
 import type { InsertPlan } from './plan-insert.ts';
+import { WaitingRows } from './waiting-rows.ts';
 import { Writer } from './writer.ts';
 
 export interface Inserter {
@@ -38,6 +38,7 @@ export function createInserter(
   const plans = new CurrentPlans(open);
   const writer = new Writer(open, plans, log);
   const coalescers = new WeakMap<InsertPlan, Coalescer>();
+  const waitingRows = new WaitingRows(budget);
   const pending = new Set<Promise<number>>();
   const insertedRows = new Counter({
     name: 'livehouse_inserted_rows_total',
@@ -51,8 +52,7 @@ export function createInserter(
     if (args.idempotencyKey === '')
       throw new ClientError('BAD_USER_INPUT', '"idempotencyKey" must not be empty.');
     if (isClosed) throw new Refusal('view', 'No more inserts can be taken just now.');
-    const charge = budget.charge(caller.id, OVERHEAD_BYTES);
-    const stored = REPLAN.execute(() => bindAndStore(plans.latest(plan), args, caller, charge));
+    const stored = REPLAN.execute(() => bindAndStore(plans.latest(plan), args, caller));
     pending.add(stored);
     try {
       const count = await stored;
@@ -60,11 +60,10 @@ export function createInserter(
       return count;
     } finally {
       pending.delete(stored);
-      charge.release();
     }
   }
 
-  async function bindAndStore(plan: InsertPlan, args: Args, caller: Caller, charge: Charge): Promise<number> {
+  async function bindAndStore(plan: InsertPlan, args: Args, caller: Caller): Promise<number> {
     let batch: Batch;
     try {
       batch = { plan, rows: plan.bind(args.rows) };
@@ -76,20 +75,22 @@ export function createInserter(
     const { length: count } = batch.rows;
     if (count === 0) return 0;
     const bytes = weightOf(batch);
-    charge.resize(OVERHEAD_BYTES + bytes);
-
-    const key = args.idempotencyKey;
-    if (key != null) {
-      // A token covers a whole insert, and a retry would not meet the same neighbours. So these go alone.
-      await store(batch, digest(identityOf(caller, batch), plan.definition.name, key, contentOf(batch)));
-    } else if (bytes > SMALL_BYTES) await store(batch);
-    else {
-      const coalescer = coalescers.get(plan) ?? new Coalescer(store);
-      coalescers.set(plan, coalescer);
-      // Where a failure cannot be pinned on one mutation, only those of one tenant may share it.
-      await coalescer.add(plan.target.isAlone || JSON.stringify(identityOf(caller, batch)), batch);
-    }
+    await waitingRows.during(caller.id, OVERHEAD_BYTES + bytes, () =>
+      route(batch, bytes, args.idempotencyKey, caller),
+    );
     return count;
+  }
+
+  function route(batch: Batch, bytes: number, key: unknown, caller: Caller): Promise<void> {
+    const { plan } = batch;
+    // A token covers a whole insert, and a retry would not meet the same neighbours. So these go alone.
+    if (key != null)
+      return store(batch, digest(identityOf(caller, batch), plan.definition.name, key, contentOf(batch)));
+    if (bytes > SMALL_BYTES) return store(batch);
+    const coalescer = coalescers.get(plan) ?? new Coalescer(store);
+    coalescers.set(plan, coalescer);
+    // Where a failure cannot be pinned on one mutation, only those of one tenant may share it.
+    return coalescer.add(plan.target.isAlone || JSON.stringify(identityOf(caller, batch)), batch);
   }
 
   async function store(batch: Batch, keyToken?: string): Promise<void> {

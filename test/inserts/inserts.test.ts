@@ -314,7 +314,7 @@ describe('many small mutations at once', () => {
 it.each([
   ['many rows', range(5000).map((id) => ({ id: String(id) }))],
   ['a long list', [{ id: '1', extra: { list: Array(20_000).fill([]) } }]],
-])('promise 7: refuses a client whose %s fill its share of memory, and serves others', async (_, rows) => {
+])("promise 7: takes %s beyond a client's share of memory, then only the rows of others", async (_, rows) => {
   const options = { clickhouseUrl: proxy.url, jwtSecret: JWT_SECRET, clientBytes: '1mb' };
   const tight = await startGateway(SCHEMA, options);
   onTestFinished(tight.close);
