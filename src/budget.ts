@@ -9,6 +9,11 @@ const RETRY_AFTER_MS = 5000;
 export interface Charge {
   /** Throws as `Budget.charge` does if the charge grows, and then leaves it as it was. */
   resize(bytes: number): void;
+  /**
+   * For one thing that a limit of its own bounds, such as a result: its present size does not count against its next.
+   * Gives the refusal instead of throwing it.
+   */
+  replace(bytes: number): ClientError | undefined;
   /** Safe to call twice. */
   release(): void;
 }
@@ -33,14 +38,15 @@ export class Budget {
   }
 
   /** Why this client may not make the gateway keep more, if it may not. Ask before starting work for it. */
-  refusal(clientId: string): ClientError | undefined {
+  refusal(clientId: string, exceptBytes = 0): ClientError | undefined {
     const { memoryBytes, clientBytes } = this.#limits;
-    const own = this.#bytesByClient.get(clientId) ?? 0;
+    const own = (this.#bytesByClient.get(clientId) ?? 0) - exceptBytes;
     if (own >= clientBytes) {
       const message = `One client may use at most ${clientBytes} bytes of the gateway's memory. End some of your operations.`;
       return new ClientError('RATE_LIMITED', message, { retryAfterMs: RETRY_AFTER_MS });
     }
-    if (this.#bytes < (own < memoryBytes * MODEST_SHARE ? memoryBytes : memoryBytes * 0.75)) return undefined;
+    if (this.#bytes - exceptBytes < (own < memoryBytes * MODEST_SHARE ? memoryBytes : memoryBytes * 0.75))
+      return undefined;
     return new ClientError('UNAVAILABLE', 'The gateway is short of memory.', {
       retryAfterMs: RETRY_AFTER_MS,
     });
@@ -53,7 +59,7 @@ export class Budget {
     return charge;
   }
 
-  /** For `OpenCharge` alone. */
+  /** Counts memory that is in use already, and so cannot be refused. A negative amount gives it back. */
   add(clientId: string, bytes: number): void {
     const own = (this.#bytesByClient.get(clientId) ?? 0) + bytes;
     if (own > 0) this.#bytesByClient.set(clientId, own);
@@ -73,16 +79,26 @@ class OpenCharge implements Charge {
   ) {}
 
   resize(bytes: number): void {
-    const growth = Math.ceil(bytes) - this.#bytes;
-    if (growth === 0 || this.#isReleased) return;
-    const refusal = growth > 0 && this.budget.refusal(this.clientId);
+    const refusal = this.#change(bytes, 0);
     if (refusal) throw refusal;
-    this.budget.add(this.clientId, growth);
-    this.#bytes += growth;
+  }
+
+  replace(bytes: number): ClientError | undefined {
+    return this.#change(bytes, this.#bytes);
   }
 
   release(): void {
     this.resize(0);
     this.#isReleased = true;
+  }
+
+  #change(bytes: number, exceptBytes: number): ClientError | undefined {
+    const growth = Math.ceil(bytes) - this.#bytes;
+    if (growth === 0 || this.#isReleased) return undefined;
+    const refusal = growth > 0 ? this.budget.refusal(this.clientId, exceptBytes) : undefined;
+    if (refusal) return refusal;
+    this.budget.add(this.clientId, growth);
+    this.#bytes += growth;
+    return undefined;
   }
 }

@@ -1,5 +1,4 @@
 import type { Server } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { IResolvers } from '@graphql-tools/utils';
 import type { Plugin } from 'graphql-yoga';
 import { type Logger, pino } from 'pino';
@@ -7,30 +6,47 @@ import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
 import type { Catalog } from './catalog/definitions.ts';
 import { loadCatalog } from './catalog/load-catalog.ts';
-import { QueryError } from './clickhouse/database.ts';
-import { createCluster } from './cluster/cluster.ts';
+import type { Follow } from './changes/follower.ts';
+import { Followers } from './changes/followers.ts';
+import { Holds } from './changes/holds.ts';
+import { honouringHolds } from './changes/honouring-holds.ts';
+import { createNotifier } from './changes/notifications.ts';
+import { Watcher } from './changes/watcher.ts';
+import { inProcess } from './cluster/in-process.ts';
+import { createLimiter } from './cluster/limiter.ts';
+import type { LocalNode } from './cluster/peers.ts';
+import { onRedis } from './cluster/redis/redis-peers.ts';
+import { createTableControls } from './cluster/table-controls.ts';
 import { Dispatcher } from './delivery/dispatcher.ts';
 import { createPump } from './delivery/pump.ts';
-import { OperatorError } from './errors.ts';
+import { createFeed, type Feed } from './feeds/feed.ts';
 import { createGuard } from './guard/guard.ts';
+import type { Session } from './guard/session.ts';
+import { waitForClickHouse } from './guard/wait-for-clickhouse.ts';
 import { createInserter } from './inserts/inserter.ts';
-import { createLineup } from './lineup.ts';
-import type { QueryPlan } from './plans/plan.ts';
+import { createAdmission } from './live/admission.ts';
+import { LiveView } from './live/live-view.ts';
+import { createMonitors, type ViewStatus } from './live/monitor.ts';
+import { ResultCache } from './live/result-cache.ts';
+import { unitOfView } from './live/unit.ts';
+import { createIncremental } from './loaders/incremental/incremental.ts';
+import type { Lookups } from './loaders/lookups.ts';
+import { createViewLoader } from './loaders/view-loader.ts';
+import type { FeedPlan, ViewPlan } from './plans/plan.ts';
 import { planCatalog } from './plans/plan-catalog.ts';
 import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
 import { createServices } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
+import { StreamRegistry } from './stream-registry.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
 import { createRouter } from './transport/router.ts';
-import type { Served } from './transport/yoga.ts';
-
-const START_RETRY_MS = 1000;
+import type { Served } from './transport/start-operation.ts';
 
 export interface GatewayOptions extends SettingsInput {
   /** Resolvers for the fields that have no directive. They run once per subscriber. Default: none. */
   readonly resolvers?: IResolvers;
-  /** Yoga plugins. If any can see results, each subscriber gets an execution of its own. Default: none. */
+  /** Yoga plugins. One that can see results ends shared execution, unless it is `observeOnly`. Default: none. */
   readonly plugins?: readonly (Plugin | false | undefined)[];
   /** Serve on this server, beside its own routes. Default: listen on `host` and `port`. */
   readonly server?: Server;
@@ -72,76 +88,90 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
 
   const log = logger ?? pino({ level: settings.logLevel });
   const services = createServices(settings, log);
-  const cluster = createCluster(services);
-  const guard = createGuard(services, cluster.sharedCap);
+
+  // Refresh: what changed, who else is there, and the road to ClickHouse.
+  const holds = new Holds(() => followers.applyHolds());
+  const followers: Followers = new Followers(
+    (table) => holds.isHeld(table),
+    () => watcher?.wake(),
+  );
+  const node: LocalNode = {
+    followers,
+    holds,
+    notified: createNotifier(services, followers),
+    polled: (snapshot, isOwn) => watcher?.compare(snapshot, isOwn),
+    lend: async (fingerprint, ...asked) => views.find(fingerprint)?.lend(...asked),
+  };
+  const peers = settings.redisUrl ? onRedis(services, settings.redisUrl, node) : inProcess(services, node);
+  const controls = createTableControls(node, peers);
+  const guard = createGuard(services, peers.sharedCap);
   const { open } = guard;
+  const watcher: Watcher | undefined = settings.watchIntervalMs
+    ? new Watcher(services, settings.watchIntervalMs, followers, peers, open)
+    : undefined;
+
+  // Refresh: views, feeds and inserts.
   const dispatcher = new Dispatcher();
-  const lineup = createLineup(services, cluster, open, dispatcher);
-  const inserter = createInserter(services, open, cluster.announce);
+  const limiter = createLimiter(settings, peers);
+  const views = new StreamRegistry<ViewPlan, LiveView>();
+  const feeds = new StreamRegistry<FeedPlan, Feed>();
+  const statuses = (): ViewStatus[] => [...views.statuses(), ...feeds.statuses()];
+  const monitorOf = createMonitors(services, (task) => dispatcher.enqueue(task), statuses);
+  const follow: Follow = (sources, follower) => followers.follow(sources, follower);
+  const admit = createAdmission(services, limiter);
+  const cache = new ResultCache(settings.cacheBytes);
+  const incremental = createIncremental(services);
+  const inserter = createInserter(services, open, controls.announce);
+
+  // Deliver.
   let served: Served | undefined;
   const status = (): object => ({
-    views: lineup.statuses(),
+    views: statuses(),
     connections: router.connections.count,
     guard: guard.status(),
-    cluster: cluster.status(),
+    cluster: { ...peers.status(), holds: holds.status() },
   });
   const router = createRouter(services, {
     pump: createPump(dispatcher, services.registry),
-    controls: { announce: cluster.announce, hold: cluster.hold, release: cluster.release, status },
+    controls: { ...controls, status },
     served: () => served,
     plugins: plugins.flatMap((plugin) => plugin || []),
     pages,
   });
 
-  /** A view freezes as a whole. Feeds and lookups are read piece by piece, so each read must mind the holds. */
-  function honourHolds<Plan extends QueryPlan>(plan: Plan): Plan {
-    const read: QueryPlan['read'] = (...args) => cluster.unlessHeld(plan.sources, () => plan.read(...args));
-    return { ...plan, read };
+  function createView(plan: ViewPlan, lookups: Lookups): LiveView {
+    const unit = unitOfView(plan, createViewLoader(services, open, plan, lookups, incremental.rowsFor(plan)));
+    const parts = { follow, admit, cache, monitor: monitorOf(unit.name), borrow: peers.borrowerOf(plan) };
+    return new LiveView(services, unit, parts);
   }
 
+  // Declare: checks a catalog, and serves it in place of the last.
   async function serve(catalog: Catalog): Promise<void> {
-    const checked = await planCatalog(
-      open({ view: 'start-up', established: true, signal }),
-      catalog,
-      resolved,
+    const openForStart = (): Session => open({ view: 'start-up', established: true, signal });
+    // Joining comes first, so that the checks count against the cap of all nodes.
+    await peers.start(openForStart);
+    const plans = honouringHolds(await planCatalog(openForStart(), catalog, resolved), followers);
+    const nextViews = views.prepare(plans.views, (plan) => createView(plan, plans.lookups));
+    const nextFeeds = feeds.prepare(plans.feeds, (plan) =>
+      createFeed(services, { open, follow, admit }, plan, plans.lookups),
     );
-    const plans = {
-      ...checked,
-      feeds: checked.feeds.map(honourHolds),
-      lookups: new Map([...checked.lookups].map(([name, plan]) => [name, honourHolds(plan)])),
-    };
-    const { views, feeds, commit } = lineup.prepare(plans);
-    const charge = ({ id }: { id: string }): Promise<void> => cluster.limiter.consume(id);
+    const charge = ({ id }: { id: string }): Promise<void> => limiter.consume(id);
     const schema = buildExecutableSchema(
       catalog,
-      { services, plans, views, feeds, inserter, open, charge },
+      { services, plans, views: nextViews.byName, feeds: nextFeeds.byName, inserter, open, charge },
       resolvers,
     );
-    await cluster.start(open, [
+    followers.track([
       ...plans.views.map((view) => view.followed),
       ...[...plans.feeds, ...plans.lookups.values()].map((plan) => plan.sources),
     ]);
+    await watcher?.start();
     served = {
       schema,
       authorize: hasTokenKey(settings) ? createAuthorizer(catalog.expanded, schema) : undefined,
     };
-    commit();
-  }
-
-  async function start(): Promise<void> {
-    for (let attempt = 0; ; attempt++) {
-      try {
-        // With nothing to follow yet, so that the checks count against the cap of all nodes.
-        await cluster.start(open, []);
-        return await serve(firstCatalog);
-      } catch (error) {
-        signal?.throwIfAborted();
-        if (!(error instanceof QueryError)) throw error;
-        if (error.fault !== 'server') throw new OperatorError(error.detail, { cause: error });
-        if (attempt % 10 === 0) log.warn({ cause: error.detail }, 'waiting for ClickHouse');
-        await sleep(START_RETRY_MS, undefined, { signal });
-      }
-    }
+    nextViews.commit();
+    nextFeeds.commit();
   }
 
   let listener: Listener | undefined;
@@ -153,16 +183,20 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     await router.connections.drain();
     await listener?.close();
     await reloading;
-    lineup.close();
+    views.close();
+    feeds.close();
+    incremental.close();
     await inserter.close();
     await guard.close();
-    await cluster.close();
+    watcher?.close();
+    await peers.close();
+    holds.close();
     await router.dispose();
   }
 
   try {
     listener = server ? attach(server, router) : await listen(settings, router);
-    await start();
+    await waitForClickHouse(() => serve(firstCatalog), log, signal);
   } catch (error) {
     await close();
     throw error;
@@ -173,7 +207,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     get url(): string {
       return listening.url;
     },
-    notify: cluster.announce,
+    notify: controls.announce,
     reload(): Promise<void> {
       const reloaded = reloading.then(() => (closing ? undefined : serve(readCatalog())));
       reloading = reloaded.catch(() => {});

@@ -66,7 +66,10 @@ export const SETTINGS = {
   jwtSecret: secret.optional().describe('The shared secret that signs tokens'),
   jwksUrl: httpUrl.optional().describe('Where the public keys that sign tokens are published'),
   jwtIssuer: z.string().optional().describe('The issuer that tokens must name'),
-  jwtAudience: z.string().optional().describe('The audience that tokens must name'),
+  jwtAudience: z
+    .string()
+    .optional()
+    .describe('The audience that tokens must name, or any; required with --jwks-url'),
   adminToken: secret.optional().describe('Turns on the admin routes, for callers that send it'),
   logLevel: z
     .string()

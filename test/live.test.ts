@@ -138,6 +138,21 @@ describe('promise 1: converges', () => {
   });
 });
 
+test('one row never stops a view: it is left out with an error, until it is mended', async () => {
+  await add(1, 4_000_000_000);
+  const ranked = client.subscribe('subscription { ranked { n } }');
+  const error = {
+    message: expect.stringMatching(/^A row was left out: Row.n/),
+    extensions: { code: 'QUERY_FAILED' },
+  };
+  expect(await ranked.next()).toMatchObject({ data: { ranked: [{ n: 1 }] }, errors: [error] });
+  await add(2);
+  expect(await ranked.next()).toMatchObject({ data: { ranked: [{ n: 2 }, { n: 1 }] }, errors: [error] });
+  await clickhouse.sql('ALTER TABLE t DELETE WHERE n > 2 SETTINGS mutations_sync = 1');
+  await gateway.notify('t');
+  expect(await ranked.next()).not.toHaveProperty('errors');
+});
+
 describe('promise 3: is quiet', () => {
   test('an unchanged result sends nothing, in whatever order its rows come', async () => {
     await add(1, 2, 3, 4, 5, 6, 7, 8);
@@ -252,6 +267,19 @@ describe('the cache', () => {
     await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(2);
     answers.open();
     expect(await asked).toMatchObject({ data: { total: 2 }, extensions: { live: { stale: false } } });
+  });
+
+  test('a query does not wait out a long throttle, and is told that its result is stale', async () => {
+    const paced = client.subscribe('subscription { paced }');
+    await paced.next();
+    await add(1);
+    await paced.next();
+    await add(2);
+    expect(await post(gateway.url, '{ paced }')).toMatchObject({
+      data: { paced: 1 },
+      extensions: { live: { stale: true } },
+    });
+    expect(paced.results.map(({ extensions }) => extensions.live.stale)).toEqual([false, false]);
   });
 
   test('several views in one query each read it', async () => {

@@ -1,6 +1,16 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { isDue, nextBoundaryMs, nextStartMs, QUIET, retryDelayMs, step } from '../src/live/schedule.ts';
+import { describe, expect, test } from 'vitest';
+import {
+  IDLE,
+  isLate,
+  nextBoundaryMs,
+  nextLateMs,
+  nextStartMs,
+  retryDelayMs,
+  step,
+} from '../src/live/schedule.ts';
+
+const QUIET = step(IDLE, { type: 'paused', isPaused: false }, 0);
 
 /** Plays events against the schedule on a made-up clock, and gives the refreshes that it starts. */
 function play(events: { atMs: number; type: 'change' | 'join' }[], throttleMs: number, busyMs: number) {
@@ -9,7 +19,7 @@ function play(events: { atMs: number; type: 'change' | 'join' }[], throttleMs: n
   let schedule = QUIET;
   let nowMs = 0;
   for (;;) {
-    const endMs = (schedule.startedMs ?? Number.POSITIVE_INFINITY) + busyMs;
+    const endMs = schedule.running ? refreshes.at(-1).startMs + busyMs : Number.POSITIVE_INFINITY;
     const eventMs = waiting[0]?.atMs ?? Number.POSITIVE_INFINITY;
     nowMs = Math.max(nowMs, Math.min(eventMs, endMs, nextStartMs(schedule)));
     if (nowMs === Number.POSITIVE_INFINITY) return refreshes;
@@ -20,10 +30,10 @@ function play(events: { atMs: number; type: 'change' | 'join' }[], throttleMs: n
         nowMs,
       );
     } else if (endMs <= nowMs) {
-      schedule = step(schedule, { type: 'finished', restMs: busyMs }, nowMs);
+      schedule = step(schedule, { type: 'finished', busyMs }, nowMs);
     } else {
-      refreshes.push({ startMs: nowMs, full: isDue(schedule, nowMs) });
       schedule = step(schedule, { type: 'started', throttleMs }, nowMs);
+      refreshes.push({ startMs: nowMs, full: schedule.running.isForAll });
     }
   }
 }
@@ -72,6 +82,35 @@ test('promise 1: whatever the events, none is dropped, and refreshes keep their 
   );
 });
 
+describe('promise 5: a change is late', () => {
+  const PATIENCE_MS = 5000;
+  const after = (...events) =>
+    events.reduce((schedule, [nowMs, event]) => step(schedule, event, nowMs), QUIET);
+  const change = (atMs: number) => [atMs, { type: 'due', atMs }];
+  const start = (atMs: number, throttleMs = 0) => [atMs, { type: 'started', throttleMs }];
+  const finish = (atMs: number, busyMs: number) => [atMs, { type: 'finished', busyMs }];
+
+  test('counting from when it was heard of, not from when its refresh started', () => {
+    expect(nextLateMs(after(change(100), start(4000)), PATIENCE_MS)).toBe(5100);
+  });
+
+  test('also behind a refresh for an earlier one, whose result is then late on arrival', () => {
+    const quick = [change(0), start(0), finish(10, 10)];
+    const running = after(...quick, change(100), start(100), change(200));
+    expect(nextLateMs(running, PATIENCE_MS)).toBe(5130);
+    const reported = step(running, { type: 'late' }, 5130);
+    expect(nextLateMs(reported, PATIENCE_MS)).toBe(5230);
+    expect(isLate(step(reported, { type: 'finished', busyMs: 8000 }, 8100), PATIENCE_MS, 8100)).toBe(true);
+  });
+
+  test('but not for the throttle, a pause, or the time that the query usually takes', () => {
+    expect(nextLateMs(after(change(0), start(0, 60_000), finish(0, 0), change(1)), PATIENCE_MS)).toBe(65_000);
+    const pause = (atMs: number, isPaused: boolean) => [atMs, { type: 'paused', isPaused }];
+    expect(nextLateMs(after(pause(0, true), change(1), pause(9000, false)), PATIENCE_MS)).toBe(14_000);
+    expect(nextLateMs(after(change(0), start(0), change(1), finish(2000, 2000)), PATIENCE_MS)).toBe(11_001);
+  });
+});
+
 test('the clock refreshes on its boundaries', () => {
   expect([59_999, 60_000, 60_001].map((atMs) => nextBoundaryMs(atMs, 60_000))).toEqual([
     60_000, 120_000, 120_000,
@@ -79,5 +118,5 @@ test('the clock refreshes on its boundaries', () => {
 });
 
 test('retries back off up to a limit', () => {
-  expect([1, 2, 3, 2000].map((failures) => retryDelayMs(failures, 3000, 1))).toEqual([500, 1000, 2000, 3000]);
+  expect([1, 2, 3, 2000].map((failures) => retryDelayMs(failures, true, 1))).toEqual([500, 1000, 2000, 3000]);
 });

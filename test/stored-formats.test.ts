@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { readHolds, writeHolds } from '../src/changes/holds-file.ts';
 import { applyTables } from '../src/cli/apply-tables.ts';
-import { readHolds, writeHolds } from '../src/cluster/holds-file.ts';
 import { startClickHouse } from './support/clickhouse.ts';
 import { makeFolder } from './support/command.ts';
 

@@ -1,6 +1,6 @@
 import type { Sources } from '../analysis/sources.ts';
 import { namesOf } from '../analysis/table-names.ts';
-import { type Follower, heldError } from './follower.ts';
+import type { Follower } from './follower.ts';
 
 /** The sources of one view or feed, and whoever follows them now. */
 export interface Subject {
@@ -8,7 +8,6 @@ export interface Subject {
   /** As last traced. */
   sources: Sources;
   readonly followers: Set<Follower>;
-  changedTick: number;
   /** A notification has come since the last poll. */
   isAnnounced: boolean;
   isHeld: boolean;
@@ -21,11 +20,14 @@ export class Followers {
   readonly #keys = new WeakMap<Sources, string>();
   /** By both names of each table. */
   #readers = new Map<string, Set<Subject>>();
-  #tick = 0;
   /** How many follow now. */
   count = 0;
 
-  constructor(private readonly isHeld: (table: string) => boolean) {}
+  /** `onFollow` is called for each new follower. */
+  constructor(
+    private readonly isHeld: (table: string) => boolean,
+    private readonly onFollow: () => void,
+  ) {}
 
   get subjects(): Subject[] {
     return [...this.#subjects.values()];
@@ -33,17 +35,6 @@ export class Followers {
 
   get tables(): string[] {
     return [...new Set(this.subjects.flatMap(({ sources }) => sources.tables))];
-  }
-
-  /** A number that is higher than all before it. It orders changes against the starts of queries. */
-  tick(): number {
-    return ++this.#tick;
-  }
-
-  /** A query that started before this tick is out of date. */
-  changedTick(sources: Sources): number {
-    const subject = this.#subjects.get(this.#keyOf(sources));
-    return subject && !subject.isHeld ? subject.changedTick : this.tick();
   }
 
   /** Makes these the known sources. Others stay only if they are still followed. */
@@ -61,46 +52,27 @@ export class Followers {
     if (isNew) this.reindex();
     subject.followers.add(follower);
     this.count++;
+    this.onFollow();
     if (subject.isHeld) follower.held(true);
     return () => {
       if (subject.followers.delete(follower)) this.count--;
     };
   }
 
-  /** Gives what `read` gives, unless a source is on hold at any time until then: it may be half filled. */
-  async unlessHeld<T>(sources: Sources, read: () => Promise<T>): Promise<T> {
-    let wasHeld = false;
-    const ignore = (): void => {};
-    const held = (): void => {
-      wasHeld = true;
-    };
-    const unfollow = this.follow(sources, { changed: ignore, doubted: ignore, held });
-    try {
-      if (wasHeld) throw heldError();
-      const result = await read();
-      if (wasHeld) throw heldError();
-      return result;
-    } finally {
-      unfollow();
-    }
-  }
-
   readersOf(name: string): ReadonlySet<Subject> | undefined {
     return this.#readers.get(name);
   }
 
-  change(subjects: Iterable<Subject> = this.#subjects.values()): void {
-    for (const subject of subjects) {
-      subject.changedTick = this.tick();
-      for (const follower of subject.followers) follower.changed();
-    }
+  /** Without arguments, everything may have changed. */
+  change(subjects: Iterable<Subject> = this.#subjects.values(), tables?: readonly string[]): void {
+    const change = { tables, heardAtMs: performance.now() };
+    for (const { followers } of subjects) for (const follower of followers) follower.changed(change);
   }
 
-  doubt(): void {
-    for (const subject of this.#subjects.values()) {
-      subject.changedTick = this.tick();
-      for (const follower of subject.followers) follower.doubted();
-    }
+  unreachable(): void {
+    for (const { followers } of this.#subjects.values())
+      for (const follower of followers) follower.unreachable();
+    this.change();
   }
 
   /** To be called when a hold has begun or ended. */
@@ -136,7 +108,6 @@ export class Followers {
       declared: sources,
       sources,
       followers: new Set<Follower>(),
-      changedTick: this.tick(),
       isAnnounced: false,
       isHeld: false,
     };

@@ -20,11 +20,12 @@ export function createNotifier({ log, registry }: Services, followers: Followers
   let minuteEndsMs = 0;
 
   return (payload) => {
-    const readers = followers.readersOf(payload) ?? followers.readersOf(readTableName(payload) ?? '');
+    const table = followers.readersOf(payload) ? payload : (readTableName(payload) ?? '');
+    const readers = followers.readersOf(table);
     if (readers) {
       matched.inc();
       for (const subject of readers) subject.isAnnounced = true;
-      followers.change(readers);
+      followers.change(readers, [table]);
       return;
     }
     ignored.inc();

@@ -22,33 +22,25 @@ export class Watcher {
   readonly #retracer: Retracer;
   readonly #closing = new AbortController();
   #layout: string | undefined;
-  #open: OpenSession | undefined;
+  #isStarted = false;
   #grants: Grants | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isPolling = false;
   #isFailing = false;
-  #comparedAtMs = 0;
-  #doubtedAtMs = 0;
 
   constructor(
     private readonly services: Services,
     private readonly intervalMs: number,
     private readonly followers: Followers,
     private readonly outlet: WatcherOutlet,
+    private readonly open: OpenSession,
   ) {
     this.#retracer = new Retracer(followers, services.log, () => outlet.everythingChanged());
   }
 
-  /** A result from before this epoch time may be out of date although no change was reported. */
-  get vouchesFromMs(): number {
-    const recentMs = Date.now() - this.intervalMs;
-    const hasLapsed = this.#comparedAtMs < recentMs - this.intervalMs;
-    return Math.max(this.#doubtedAtMs, hasLapsed ? recentMs : 0);
-  }
-
   /** Takes the baseline. */
-  async start(open: OpenSession): Promise<void> {
-    this.#open = open;
+  async start(): Promise<void> {
+    this.#isStarted = true;
     this.#grants = undefined;
     if (this.followers.subjects.length > 0) await this.#poll();
     this.wake();
@@ -74,7 +66,6 @@ export class Watcher {
     if ((this.#layout ?? layout) !== layout) this.#retracer.request();
     this.#layout = layout;
     if (unseen.size === 0) {
-      this.#comparedAtMs = Date.now();
       for (const subject of this.followers.subjects) {
         // Announced rows may have been read and then dropped again, which leaves the fingerprints as they were.
         if (subject.isAnnounced || isPolled(subject)) changed.add(subject);
@@ -84,7 +75,7 @@ export class Watcher {
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
     this.followers.change(changed);
-    if (this.#open) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
+    if (this.#isStarted) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
   }
 
   close(): void {
@@ -95,7 +86,7 @@ export class Watcher {
   #plan(delayMs: number): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (!this.#open || this.followers.count === 0 || this.#closing.signal.aborted) return;
+    if (!this.#isStarted || this.followers.count === 0 || this.#closing.signal.aborted) return;
     this.#timer = setTimeout(() => void this.#tick(), Math.min(delayMs, LONGEST_TIMER_MS));
   }
 
@@ -103,7 +94,7 @@ export class Watcher {
     this.#timer = undefined;
     if (this.followers.count === 0 || this.#isPolling) return;
     this.#isPolling = true;
-    const overdue = setTimeout(() => this.#doubt(), this.services.settings.queryTimeoutMs / 2);
+    const overdue = setTimeout(() => this.#unreachable(), this.services.settings.queryTimeoutMs / 2);
     await this.#poll();
     clearTimeout(overdue);
     this.#isPolling = false;
@@ -129,7 +120,7 @@ export class Watcher {
     if (!this.#isFailing) this.services.log.warn({ err: error }, 'the watcher cannot tell what has changed');
     this.#isFailing = true;
     if (isFault(error, 'server', 'login')) {
-      this.#doubt();
+      this.#unreachable();
       return;
     }
     // Perhaps a grant was taken away. Until that is traced, everything is polled.
@@ -138,15 +129,14 @@ export class Watcher {
     this.followers.change();
   }
 
-  #doubt(): void {
-    this.#doubtedAtMs = Date.now();
+  #unreachable(): void {
     // The next poll that works then refreshes everything.
     for (const known of this.#known.values()) known.contents = 'unknown';
-    this.followers.doubt();
+    this.followers.unreachable();
   }
 
   #session(): Session {
-    return (this.#open as OpenSession)({ view: 'watcher', established: true, signal: this.#closing.signal });
+    return this.open({ view: 'watcher', established: true, signal: this.#closing.signal });
   }
 }
 

@@ -1,6 +1,6 @@
 import { RateLimiterMemory } from 'rate-limiter-flexible';
+import { findHoldsFile, readHolds, writeHolds } from '../changes/holds-file.ts';
 import type { Services } from '../services.ts';
-import { findHoldsFile, readHolds, writeHolds } from './holds-file.ts';
 import type { LocalNode, Peers } from './peers.ts';
 
 /** A cluster of one. Its holds outlive a restart in a file. */
@@ -36,7 +36,7 @@ export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
       syncHolds();
       return false;
     },
-    share: (_plan, loader) => loader,
+    borrowerOf: () => async () => undefined,
     createLimiter: (options) => new RateLimiterMemory(options),
     status: () => ({ redis: 'off', nodes: 1 }),
     close: async () => {},

@@ -1,9 +1,9 @@
 import { requireTableName } from '../analysis/table-names.ts';
+import { Holds } from '../changes/holds.ts';
 import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
-import { Holds } from './holds.ts';
-import { Link } from './redis/link.ts';
-import { Mail } from './redis/mail.ts';
+import { RedisConnection } from './redis/connection.ts';
+import { Rpc } from './redis/rpc.ts';
 import { spreadHold, syncHolds } from './redis/stored-holds.ts';
 
 /** Steers the nodes on a Redis from outside. Every method rejects with an `OperatorError`. */
@@ -25,15 +25,15 @@ export function remoteControl({
 }: Pick<Settings, 'redisUrl' | 'redisPrefix'>): RemoteControl {
   if (!redisUrl) throw new OperatorError('Set REDIS_URL.');
   const ignore = (): void => {};
-  const link = new Link(redisUrl, redisPrefix, []);
-  const mail = new Mail(link, ignore, ignore);
+  const connection = new RedisConnection(redisUrl, redisPrefix, []);
+  const rpc = new Rpc(connection, ignore, ignore);
   const holds = new Holds(ignore);
   let opened: Promise<Error | undefined> | undefined;
 
   async function command<T>(text: string, work: (table: string) => Promise<T>): Promise<T> {
     try {
       const table = requireTableName(text);
-      opened ??= link.open();
+      opened ??= connection.open();
       const failure = await opened;
       if (failure) throw new OperatorError(`Cannot reach the Redis in REDIS_URL: ${failure.message}`);
       return await work(table);
@@ -45,19 +45,19 @@ export function remoteControl({
   function hold(text: string, forMs: number): Promise<boolean | undefined> {
     return command(text, async (table) => {
       // The new word must be later than the stored one, and be kept for as long.
-      await syncHolds(link, holds);
+      await syncHolds(connection, holds);
       const latest = holds.set(table, forMs);
-      await syncHolds(link, holds);
-      return spreadHold(mail, latest);
+      await syncHolds(connection, holds);
+      return spreadHold(rpc, latest);
     });
   }
 
   return {
-    announce: (text) => command(text, (table) => link.publish('insert', table)),
+    announce: (text) => command(text, (table) => connection.publish('insert', table)),
     hold,
     release: (table) => hold(table, 0),
     async close() {
-      link.close();
+      connection.close();
       holds.close();
     },
   };

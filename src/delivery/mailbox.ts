@@ -26,76 +26,49 @@ export interface Update {
   readonly error?: ClientError;
 }
 
-/** One subscriber's place in a view or feed. */
-export interface Seat {
+/** One subscription to a view or feed, as its mailbox sees it. */
+export interface UpdateSource {
   /** What this subscriber should get next, if anything. Called only when it can be sent at once. */
   take(): Update | undefined;
   /** Called once, when the subscription ends. */
   leave(): void;
 }
 
-const DONE: IteratorReturnResult<undefined> = { done: true, value: undefined };
-
 /**
- * Where a subscriber pulls its updates. It stores none: it asks its seat at the moment of reading, so a
+ * Where a subscriber pulls its updates. It stores none: it asks its source at the moment of reading, so a
  * slow reader costs no memory and gets what is newest then.
- *
- * Hand-written, because a generator's `return()` would wait behind a pending `next()`.
  */
-export class Mailbox implements AsyncIterableIterator<Update> {
+export class Mailbox {
   /** Set by the one reader, to learn that `take` may have something or that the mailbox has closed. */
   onWake: (() => void) | undefined;
   /** Why the subscription was ended from our side. */
   failure: ClientError | undefined;
-  #seat: Seat | undefined;
+  #source: UpdateSource | undefined;
 
-  constructor(seat: Seat) {
-    this.#seat = seat;
+  constructor(source: UpdateSource) {
+    this.#source = source;
   }
 
   get closed(): boolean {
-    return this.#seat === undefined;
+    return this.#source === undefined;
   }
 
   take(): Update | undefined {
-    return this.#seat?.take();
+    return this.#source?.take();
   }
 
-  /** Says that the seat may have news. Cheap, and safe to call when it has none. */
+  /** Says that the source may have news. Cheap, and safe to call when it has none. */
   wake(): void {
     this.onWake?.();
   }
 
   /** Ends the subscription, with an error for the client if one is given. Safe to call twice. */
   close(failure?: ClientError): void {
-    const seat = this.#seat;
-    if (!seat) return;
-    this.#seat = undefined;
+    const source = this.#source;
+    if (!source) return;
+    this.#source = undefined;
     this.failure = failure;
-    seat.leave();
+    source.leave();
     this.wake();
-  }
-
-  async next(): Promise<IteratorResult<Update>> {
-    while (!this.closed) {
-      const value = this.take();
-      if (value) return { done: false, value };
-      await new Promise<void>((resolve) => {
-        this.onWake = resolve;
-      });
-    }
-    const { failure } = this;
-    this.failure = undefined;
-    if (failure) throw failure;
-    return DONE;
-  }
-
-  async return(): Promise<IteratorResult<Update>> {
-    this.close();
-    return DONE;
-  }
-
-  [Symbol.asyncIterator](): this {
-    return this;
   }
 }

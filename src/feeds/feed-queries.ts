@@ -1,6 +1,7 @@
 import type { Database, Params } from '../clickhouse/database.ts';
+import { isDataError, partsOf } from '../loaders/read-batch.ts';
 import type { FeedPlan, Row } from '../plans/plan.ts';
-import { quoteIdentifier } from '../sql/quote.ts';
+import { quoteIdentifier, quoteString } from '../sql/quote.ts';
 import { splitSettings } from '../sql/statements.ts';
 import type { Floor } from './position.ts';
 
@@ -25,6 +26,18 @@ export interface Range {
   readonly floor: Floor;
   readonly beforeMs: number;
   readonly buckets: readonly number[];
+}
+
+/** Some of a feed's rows. */
+interface Selection {
+  /** Default: all, as they are. */
+  readonly columns?: string;
+  readonly where: string;
+  readonly params: Params;
+  readonly limit: number;
+  /** The limit counts from the last row. */
+  readonly isFromEnd?: boolean;
+  readonly maxBytes?: number;
 }
 
 /** The statements that read one feed with its arguments bound. Each has the feed's SQL as a subquery. */
@@ -83,29 +96,82 @@ export class FeedQueries {
   }
 
   /** The first rows of a range, in cursor order. */
-  page(database: Database, { floor, beforeMs, buckets }: Range, limit: number): Promise<Row[]> {
-    const key = this.#columns.join(', ');
-    const sql = `
-      SELECT * FROM (${this.#query})
-      WHERE ${this.#time} >= ${timeAt('{livehouse_floor:Int64}')}
-        ${floor.after ? `AND tuple(${key}) > {livehouse_after:${this.#keyType}}` : ''}
-        AND (${this.#time} < ${timeAt('{livehouse_before:Int64}')} OR ${this.#bucket} IN {livehouse_buckets:Array(Int64)})
-      ORDER BY ${key} LIMIT ${limit} ${this.#settings}`;
-    const params = {
-      ...this.params,
-      ...(floor.after && { livehouse_after: `(${floor.after.join(',')})` }),
-      livehouse_floor: String(floor.atMs),
-      livehouse_before: String(beforeMs),
-      livehouse_buckets: `[${buckets.join(',')}]`,
-    };
-    return this.plan.read(database, { sql, params });
+  page(database: Database, range: Range, limit: number, maxBytes?: number): Promise<Row[]> {
+    return this.#readEach(database, { ...this.#within(range), limit, maxBytes });
+  }
+
+  /** The first row of a range, as one that is too large to serve. */
+  async oversized(database: Database, range: Range): Promise<Row[]> {
+    const rows = await this.#read(database, { ...this.#within(range), limit: 1, columns: this.#keysOnly });
+    return rows.map(({ keys }) => ({ item: undefined, keys, unfit: 'it is larger than a result may be' }));
   }
 
   /** The last rows of the whole feed, in cursor order. */
-  async newest(database: Database, count: number): Promise<Row[]> {
-    const order = this.#columns.map((column) => `${column} DESC`).join(', ');
-    const sql = `SELECT * FROM (${this.#query}) ORDER BY ${order} LIMIT ${count} ${this.#settings}`;
-    return (await this.plan.read(database, { sql, params: this.params })).reverse();
+  newest(database: Database, count: number): Promise<Row[]> {
+    return this.#readEach(database, { where: '1', params: {}, limit: count, isFromEnd: true });
+  }
+
+  #within({ floor, beforeMs, buckets }: Range): Pick<Selection, 'where' | 'params'> {
+    return {
+      where: `${this.#time} >= ${timeAt('{livehouse_floor:Int64}')}
+        ${floor.after ? `AND ${this.#key} > {livehouse_after:${this.#keyType}}` : ''}
+        AND (${this.#time} < ${timeAt('{livehouse_before:Int64}')} OR ${this.#bucket} IN {livehouse_buckets:Array(Int64)})`,
+      params: {
+        ...(floor.after && { livehouse_after: `(${floor.after.join(',')})` }),
+        livehouse_floor: String(floor.atMs),
+        livehouse_before: String(beforeMs),
+        livehouse_buckets: `[${buckets.join(',')}]`,
+      },
+    };
+  }
+
+  /** If a row's values make the query fail, this finds the row by halving, and gives it as unfit. */
+  async #readEach(database: Database, selection: Selection): Promise<Row[]> {
+    const orElse = (recover: () => Promise<Row[]>) => (error: unknown) =>
+      isDataError(error) ? recover() : Promise.reject(error);
+    const readSpan = (rows: readonly Row[]): Promise<Row[]> => {
+      const [first, last] = [rows[0], rows.at(-1)].map((row) => `(${row?.keys.join(',')})`) as [
+        string,
+        string,
+      ];
+      const where = `${selection.where}
+        AND ${this.#key} BETWEEN {livehouse_first:${this.#keyType}} AND {livehouse_last:${this.#keyType}}`;
+      const params = { ...selection.params, livehouse_first: first, livehouse_last: last };
+      return this.#read(database, { ...selection, where, params }).catch(orElse(() => readHalves(rows)));
+    };
+    const readHalves = async (rows: readonly Row[]): Promise<Row[]> => {
+      if (rows.length === 1)
+        return rows.map(({ keys }) => ({ item: undefined, keys, unfit: 'the SQL fails on its values' }));
+      const found: Row[][] = [];
+      for (const half of partsOf(rows, 2)) found.push(await readSpan(half));
+      return found.flat();
+    };
+    const recover = async (): Promise<Row[]> => {
+      const rows = await this.#read(database, { ...selection, columns: this.#keysOnly });
+      return rows.length > 0 ? (await readSpan(rows)).slice(0, selection.limit) : [];
+    };
+    return this.#read(database, selection).catch(orElse(recover));
+  }
+
+  async #read(database: Database, selection: Selection): Promise<Row[]> {
+    const { columns = '*', where, params, limit, isFromEnd, maxBytes } = selection;
+    const order = this.#columns.map((column) => (isFromEnd ? `${column} DESC` : column)).join(', ');
+    const sql = `SELECT ${columns} FROM (${this.#query}) WHERE ${where} ORDER BY ${order} LIMIT ${limit} ${this.#settings}`;
+    const rows = await this.plan.read(database, { sql, params: { ...this.params, ...params }, maxBytes });
+    return isFromEnd ? rows.reverse() : rows;
+  }
+
+  get #key(): string {
+    return `tuple(${this.#columns.join(', ')})`;
+  }
+
+  /** The feed's columns, with a constant for each that is not in the cursor. ClickHouse then does not compute it. */
+  get #keysOnly(): string {
+    const { columns, keyColumns } = this.plan;
+    const constant = (type: string): string => `defaultValueOfTypeName(${quoteString(type)}) AS `;
+    return columns
+      .map(({ name, type }) => (keyColumns.includes(name) ? '' : constant(type)) + quoteIdentifier(name))
+      .join(', ');
   }
 }
 

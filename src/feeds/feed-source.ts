@@ -1,14 +1,16 @@
 import { type ClientError, messageOf } from '../errors.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
+import { Allowance } from '../loaders/allowance.ts';
+import { contentOf, heapBytesOf } from '../loaders/content.ts';
 import type { Join } from '../loaders/loader.ts';
-import { createJoiner, type Lookups } from '../loaders/lookups.ts';
-import { contentWithin } from '../loaders/size-limits.ts';
+import { type Lookups, withJoiner } from '../loaders/lookups.ts';
+import { createLogPace } from '../monitoring.ts';
 import type { FeedPlan, Row } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
-import type { Standing } from './batch-update.ts';
 import { encodeCursor, type Scope } from './cursor.ts';
 import { FeedQueries } from './feed-queries.ts';
+import type { FeedState } from './feed-update.ts';
 import { type Floor, type Key, Position } from './position.ts';
 
 const PAGE_ROWS = 10_000;
@@ -18,11 +20,13 @@ const LISTED_RESULTS = 10;
 /** Rows in cursor order, with their lookups joined. */
 export interface Page {
   readonly data: readonly unknown[];
+  /** Those of `data`, and then those of the rows that were left out. */
   readonly keys: readonly Key[];
-  readonly bytes: number;
+  readonly leftOut?: readonly string[];
+  readonly heapBytes: number;
 }
 
-export const NO_ROWS: Page = { data: [], keys: [], bytes: 0 };
+export const NO_ROWS: Page = { data: [], keys: [], heapBytes: 0 };
 
 export function pageRowsOf({ maxResultRows }: Settings): number {
   return Math.min(PAGE_ROWS, maxResultRows);
@@ -33,6 +37,7 @@ export class FeedSource {
   readonly queries: FeedQueries;
   /** How many rows its tail listed after the last sweep. */
   listed = 0;
+  readonly #mayLog = createLogPace();
 
   constructor(
     readonly services: Services,
@@ -64,7 +69,7 @@ export class FeedSource {
     return Math.max(left, budget / Math.max(this.tails.size, 1));
   }
 
-  standing({ floor }: Position, { fromBackup, startedAtMs }: Session): Standing {
+  stateOf({ floor }: Position, { fromBackup, startedAtMs }: Session): FeedState {
     const asOf = new Date(startedAtMs).toISOString();
     return { cursor: encodeCursor(this.scope, floor), stale: fromBackup, asOf };
   }
@@ -74,10 +79,19 @@ export class FeedSource {
     this.services.log.warn(facts, 'feed failed');
   }
 
-  async pageOf(session: Session, rows: readonly Row[]): Promise<Page> {
-    const joiner = createJoiner(this.services, this.lookups, session);
-    const data = (await joiner.join(this.plan.shape(rows), this.joins)) as unknown[];
-    const { json } = contentWithin(this.services.settings, data);
-    return { data, keys: rows.map(({ keys }) => keys), bytes: json.length };
+  async pageOf(session: Session, rows: readonly Row[], payer: string | undefined): Promise<Page> {
+    const { services, plan } = this;
+    const allowance = new Allowance(services.settings, session);
+    allowance.count(rows.length);
+    const joined = await withJoiner(services, this.lookups, session, { allowance, payer }, ({ join }) =>
+      join(rows, this.joins),
+    );
+    const { value, json, leftOut } = contentOf(services.settings, plan, joined);
+    if (leftOut && this.#mayLog())
+      services.log.warn({ view: this.scope.name, cause: leftOut }, 'rows were left out');
+    const sorted = leftOut ? joined.toSorted((a, b) => Number(!!a.unfit) - Number(!!b.unfit)) : joined;
+    const keys = sorted.map((row) => row.keys);
+    // A row's keys take about as much as a narrow row does.
+    return { data: value as unknown[], leftOut, keys, heapBytes: heapBytesOf(json.length, 3 * keys.length) };
   }
 }

@@ -12,8 +12,24 @@ import type { FeedPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { decodeCursor, type Scope } from './cursor.ts';
 import { FeedSource, pageRowsOf } from './feed-source.ts';
-import { Reader } from './reader.ts';
+import { FeedSubscriber } from './feed-subscriber.ts';
 import { Tail } from './tail.ts';
+
+// How a feed delivers each row once.
+//
+// A *position* says which rows someone has been given: all below a floor, and those above it that it lists. The
+// floor stays one grace period behind ClickHouse's clock, so every row that may still arrive lies above it.
+// A *sweep* reads the rows that a position lacks, and moves the position past them, a page at a time.
+//
+// 1. A position moves only together with the page that it covers. A failure leaves it after a whole page.
+// 2. The *tail* sweeps once for all subscribers, and appends each page to a *chain*. So the chain has every row
+//    that was not there when the tail started, once.
+// 3. A subscriber who catches up first takes its place at the chain's head, and then sweeps by itself. That sweep
+//    sees all that the tail had by then, and the chain has all that comes later. Nothing falls between them.
+// 4. A row can be in both. So the subscriber keeps its own position, and drops from the chain what that lists,
+//    until the tail's floor has passed it.
+// 5. A cursor holds only a floor. Rows above it may therefore repeat after a resume, but none is missed.
+// 6. The backup may lack rows, so a sweep that it answers never raises the floor.
 
 export interface FeedParts {
   readonly open: OpenSession;
@@ -38,12 +54,12 @@ export interface Feed {
   close(error?: ClientError): void;
 }
 
-/** A feed's tails: one for each set of arguments and lookups that has readers. */
+/** A feed's tails: one for each set of arguments and lookups that has subscribers. */
 export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan, lookups: Lookups): Feed {
   const { name } = plan.definition;
   const tails = new Map<string, Tail>();
   const arrivals = new Arrivals();
-  const readers = new Set<Reader>();
+  const subscribers = new Set<FeedSubscriber>();
   let closed: { error?: ClientError } | undefined;
 
   async function subscribe({ params, joins, last, after, caller }: FeedRequest): Promise<Mailbox> {
@@ -66,12 +82,15 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     function joinTail(): Mailbox | undefined {
       const tail = tails.get(key);
       if (!tail) return undefined;
-      const reader: Reader = new Reader(tail, { admit, onLeave: () => readers.delete(reader) });
-      readers.add(reader);
-      if (closed) reader.mailbox.close(closed.error);
-      else if (floor) reader.resume(floor);
-      else reader.start(count);
-      return reader.mailbox;
+      const subscriber: FeedSubscriber = new FeedSubscriber(caller.id, tail, {
+        admit,
+        onLeave: () => subscribers.delete(subscriber),
+      });
+      subscribers.add(subscriber);
+      if (closed) subscriber.mailbox.close(closed.error);
+      else if (floor) subscriber.resume(floor);
+      else subscriber.start(count);
+      return subscriber.mailbox;
     }
 
     return arrivals.joinOrStart(key, joinTail, startTail);
@@ -89,14 +108,14 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
       name,
       held: all.some(({ isHeld }) => isHeld),
       instances: all.length,
-      subscribers: readers.size,
+      subscribers: subscribers.size,
       staleInstances: all.filter(({ isStale }) => isStale).length,
     };
   }
 
   function close(error?: ClientError): void {
     closed = { error };
-    for (const { mailbox } of readers) mailbox.close(error);
+    for (const { mailbox } of subscribers) mailbox.close(error);
   }
 
   return { subscribe, status, close };

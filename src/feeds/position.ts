@@ -21,6 +21,14 @@ interface Bucket {
   digest?: string;
 }
 
+/** The memory that a listed key takes, roughly. */
+export const BYTES_PER_KEY = 120;
+
+/** How many rows a mark lists. */
+export function sizeOf({ buckets }: Mark): number {
+  return buckets.reduce((sum, [, , size]) => sum + size, 0);
+}
+
 /** A key's time, rounded down. It is read as text, because a double would round microseconds up. */
 export function timeOf([time = '']: Key): number {
   const [seconds, fraction = ''] = time.slice(1, -1).split('.');

@@ -4,12 +4,19 @@ import type { Session } from '../guard/session.ts';
 import type { Row } from '../plans/plan.ts';
 import { MAX_BUCKETS, type Range, type Survey } from './feed-queries.ts';
 import { type FeedSource, NO_ROWS, type Page, pageRowsOf } from './feed-source.ts';
-import { type Floor, type Key, type Position, timeOf } from './position.ts';
+import { BYTES_PER_KEY, type Floor, type Key, type Position, timeOf } from './position.ts';
+
+/** Pages are kept small, as each of many subscribers may have one. Only a single row may be larger. */
+const PAGE_BYTES = 4 * 2 ** 20;
 
 export interface Sweep {
   readonly source: FeedSource;
   readonly session: Session;
   readonly position: Position;
+  /** The client that is charged for rows while they wait for their lookups. */
+  readonly payer: string | undefined;
+  /** Told the memory that the position and a page are about to take. It refuses by throwing. */
+  reserve(bytes: number): void;
   /** Called once the position covers the page. Nothing more is read until it resolves. */
   onPage?(page: Page): unknown;
 }
@@ -63,26 +70,30 @@ function fitting(
   });
 }
 
-async function readPages(
-  { source, session, position, onPage }: Sweep,
-  range: Range,
-  settledMs: number,
-): Promise<void> {
+async function readPages(job: Sweep, range: Range, settledMs: number): Promise<void> {
+  const { source, session, position, payer, reserve, onPage } = job;
+  const { queries, services } = source;
   const { fromBackup } = session;
-  let limit = pageRowsOf(source.services.settings);
+  const mostRows = pageRowsOf(services.settings);
+  let limit = mostRows;
 
-  /** Halves the page until it is within the limit on bytes. `after` is its last row, unless the range ends there. */
-  async function readPage(floor: Floor): Promise<{ fresh: Row[]; page: Page; after?: Key }> {
+  /** Halves the page until it is small enough. `after` is its last row, unless the range ends there. */
+  async function readPage(
+    floor: Floor,
+    isOversized = false,
+  ): Promise<{ fresh: Row[]; page: Page; after?: Key }> {
     try {
-      const rows = await source.queries.page(session, { ...range, floor }, limit);
+      const rest = { ...range, floor };
+      const maxBytes = limit > 1 ? PAGE_BYTES : undefined;
+      const rows = await (isOversized
+        ? queries.oversized(session, rest)
+        : queries.page(session, rest, limit, maxBytes));
       const fresh = withoutRepeats(source, rows).filter(({ keys }) => !position.has(keys));
-      return {
-        fresh,
-        page: onPage ? await source.pageOf(session, fresh) : NO_ROWS,
-        after: rows[limit - 1]?.keys,
-      };
+      const page = onPage && fresh.length > 0 ? await source.pageOf(session, fresh, payer) : NO_ROWS;
+      return { fresh, page, after: rows[limit - 1]?.keys };
     } catch (error) {
-      if (!(error instanceof ClientError && error.code === 'RESULT_TOO_LARGE' && limit > 1)) throw error;
+      if (!(error instanceof ClientError && error.code === 'RESULT_TOO_LARGE') || isOversized) throw error;
+      if (limit === 1) return readPage(floor, true);
       limit >>= 1;
       return readPage(floor);
     }
@@ -90,6 +101,10 @@ async function readPages(
 
   for (let floor: Floor | undefined = range.floor; floor; ) {
     const { fresh, page, after }: Awaited<ReturnType<typeof readPage>> = await readPage(floor);
+    reserve(page.heapBytes + (position.size + fresh.length) * BYTES_PER_KEY);
+    // One large row must not keep all the pages after it small.
+    if (page.heapBytes < Math.min(PAGE_BYTES, services.settings.maxResultBytes))
+      limit = Math.min(2 * limit, mostRows);
     if (session.fromBackup !== fromBackup) throw failure('server', 'The primary failed during a sweep.');
     if (after && after.join() === floor.after?.join()) {
       throw failure(
@@ -100,7 +115,7 @@ async function readPages(
     for (const { keys } of fresh) if (timeOf(keys) >= settledMs) position.add(keys);
     floor = after && { atMs: timeOf(after), after };
     position.raise(floor && floor.atMs < settledMs ? floor : { atMs: settledMs });
-    if (page.data.length > 0) await onPage?.(page);
+    if (page !== NO_ROWS) await onPage?.(page);
   }
 }
 

@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import type { QueryError } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
+import { cancelled, isFault } from '../clickhouse/failures.ts';
 import { databaseOver, type Request } from '../clickhouse/request.ts';
 import { OperatorError } from '../errors.ts';
 import type { Services } from '../services.ts';
@@ -23,7 +23,17 @@ interface Job extends Purpose {
   busyMs: number;
   /** Statements that overlap count towards `busyMs` once. */
   countedUntilMs: number;
+  bytesRead: number;
   fromBackup: boolean;
+}
+
+function counted<Answer>(job: Job, request: Request<Answer>): Request<Answer> {
+  if (request.format === 'Native') return request;
+  const decode = (body: Buffer): Answer => {
+    job.bytesRead += body.length;
+    return request.decode(body);
+  };
+  return { ...request, decode };
 }
 
 /** The one road to ClickHouse: cap, fair queue, breakers and failover. */
@@ -43,10 +53,10 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     // The chunks of a batch and its lookups all listen to one signal.
     if (purpose.signal) setMaxListeners(0, purpose.signal);
     const openedAtMs = Date.now();
-    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, fromBackup: false };
+    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, bytesRead: 0, fromBackup: false };
     return {
       ...databaseOver(
-        (request) => run(job, request),
+        (request) => run(job, counted(job, request)),
         () => failOver(async ({ server }) => (await server.profile()).canSet),
       ),
       get startedAtMs() {
@@ -54,6 +64,9 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
       },
       get busyMs() {
         return job.busyMs;
+      },
+      get bytesRead() {
+        return job.bytesRead;
       },
       get fromBackup() {
         return job.fromBackup;
@@ -85,6 +98,8 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     const release = await upstream.acquire(job).finally(metrics.waitSeconds.startTimer({ view }));
     let isSent = false;
     try {
+      job.beforeSend?.();
+      if (signal?.aborted) throw cancelled();
       return await viewBreakers.execute(job, () => {
         isSent = true;
         job.fromBackup ||= upstream === backup;

@@ -5,6 +5,10 @@ export interface Purpose {
   readonly view: string;
   /** The work is for subscribers who already hold a result, so newcomers must not crowd it out. */
   readonly established: boolean;
+  /** The work is for instances that are kept apart as slow or failing, and must not hold up the view's others. */
+  readonly isolated?: boolean;
+  /** Called when a statement has its slot. Aborting `signal` then still keeps it from being sent. */
+  beforeSend?(): void;
   /** Aborting leaves the queue, or ends the running query. */
   readonly signal?: AbortSignal;
 }
@@ -15,6 +19,8 @@ export interface Session extends Database {
   readonly startedAtMs: number;
   /** How long ClickHouse has worked for this session, without the time spent in the queue. */
   readonly busyMs: number;
+  /** The size of the answers that were read as rows. */
+  readonly bytesRead: number;
   /** Some answer came from the backup server. */
   readonly fromBackup: boolean;
 }

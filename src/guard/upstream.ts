@@ -29,7 +29,6 @@ export class Upstream {
   readonly #sharedCap: SharedCap;
   readonly #sharedSlots = new Set<() => void>();
   #probing: Promise<void> | undefined;
-  #outage: QueryError | undefined;
   #isClosed = false;
 
   constructor(name: string, url: string, services: Services, sharedCap: SharedCap) {
@@ -38,32 +37,29 @@ export class Upstream {
     this.queue = new FairQueue(services.settings.maxQueries);
     this.#services = services;
     this.#sharedCap = sharedCap;
-    this.breaker.onBreak((reason) => {
-      if (!this.#outage && 'error' in reason) void this.#sitOut(reason.error as QueryError);
-    });
   }
 
   /** Refuses at once while the server is down, and probes it if `work` suggests that it is. */
   async attempt<Answer>(work: (upstream: Upstream) => Promise<Answer>): Promise<Answer> {
-    if (this.#outage) throw this.#outage;
+    if (this.#isOpen) throw this.#refusal();
     try {
       return await work(this);
     } catch (error) {
-      if (isFault(error, 'server', 'login') && !this.#isClosed) void this.#probe();
+      if (isFault(error, 'server', 'login') && !this.#isOpen) void this.#probe();
       throw error;
     }
   }
 
   /** The verdict after a failed attempt. */
   async isDown(): Promise<boolean> {
-    if (!this.#outage) await this.#probing;
-    return this.#outage !== undefined;
+    if (!this.#isOpen) await this.#probing;
+    return this.#isOpen;
   }
 
   /** Waits for a slot of this node and then of the cluster, and gives the way to return both. */
-  async acquire({ view, established, signal }: Purpose): Promise<() => void> {
+  async acquire({ view, established, isolated = false, signal }: Purpose): Promise<() => void> {
     const { maxQueuedQueries, maxInstances, queryTimeoutMs } = this.#services.settings;
-    const lane = `${view} ${established}`;
+    const lane = `${view} ${established} ${isolated}`;
     if (signal?.aborted || this.#isClosed) throw cancelled();
     // One change refreshes every instance of a view, and none of those is to be refused.
     if (this.queue.queuedIn(lane) >= (established ? maxInstances : maxQueuedQueries)) throw busy();
@@ -100,28 +96,40 @@ export class Upstream {
     for (const release of this.#sharedSlots) release();
   }
 
+  get #isOpen(): boolean {
+    return this.breaker.state !== CircuitState.Closed;
+  }
+
+  #refusal(): Refusal {
+    const { fault, message, detail } = (this.breaker.lastFailure as { error: QueryError }).error;
+    return new Refusal(fault, message, { detail });
+  }
+
   #probe(): Promise<void> {
-    const done = (): void => {
-      this.#probing = undefined;
-    };
-    this.#probing ??= this.breaker.execute(() => this.server.probe()).then(done, done);
+    if (this.#isClosed) return Promise.resolve();
+    this.#probing ??= this.breaker
+      .execute(() => this.server.probe())
+      .catch(() => void this.#probeUntilBack())
+      .finally(() => {
+        this.#probing = undefined;
+      });
     return this.#probing;
   }
 
-  async #sitOut({ fault, message, detail }: QueryError): Promise<void> {
+  async #probeUntilBack(): Promise<void> {
     if (this.#isClosed) return;
     const { log } = this.#services;
-    log.error({ server: this.name, cause: detail }, 'ClickHouse is unavailable');
-    this.#outage = new Refusal(fault, message, { detail });
-    this.queue.refuseAll(this.#outage);
+    const refusal = this.#refusal();
+    log.error({ server: this.name, cause: refusal.detail }, 'ClickHouse is unavailable');
+    this.queue.refuseAll(refusal);
     // Queries stuck on this server keep its own slots, but the backup and other nodes need the cluster's.
     for (const release of this.#sharedSlots) release();
-    while (this.breaker.state !== CircuitState.Closed) {
+    while (this.#isOpen) {
       await sleep(POLL_MS, undefined, { ref: false });
       if (this.#isClosed) return;
-      await this.#probe();
+      // The breaker lets a probe through only when its pause is over.
+      await this.breaker.execute(() => this.server.probe()).catch(() => {});
     }
-    this.#outage = undefined;
     log.info({ server: this.name }, 'ClickHouse is back');
   }
 }

@@ -1,13 +1,13 @@
 import type { Caller } from '../access/caller.ts';
 import { ClientError } from '../errors.ts';
-import type { Settings } from '../settings.ts';
-import { LINGER_MS } from './linger.ts';
+import type { Services } from '../services.ts';
+import { LINGER_MS } from './result-cache.ts';
 
 /** Lets a client start an instance, or refuses. The function that it gives ends the instance's count. */
 export type Admit = (caller: Caller) => Promise<() => void>;
 
 export function createAdmission(
-  { maxInstances, maxClientInstances, rateLimit }: Settings,
+  { settings: { maxInstances, maxClientInstances, rateLimit }, budget }: Services,
   limiter: { consume(clientId: string): Promise<void> },
 ): Admit {
   const standing = new Map<string, number>();
@@ -15,6 +15,8 @@ export function createAdmission(
 
   return async ({ id }) => {
     await limiter.consume(id);
+    const refusal = budget.refusal(id);
+    if (refusal) throw refusal;
     const own = standing.get(id) ?? 0;
     if (rateLimit && own >= maxClientInstances) {
       const message = `One client may start at most ${maxClientInstances} instances. End some of yours.`;

@@ -1,5 +1,5 @@
 import { ClientError } from '../errors.ts';
-import type { Content } from '../loaders/loader.ts';
+import type { Content } from '../loaders/content.ts';
 
 type KeyedRow = Readonly<Record<string, unknown>>;
 
@@ -14,6 +14,7 @@ export type RowDiff = {
 };
 
 export function isSameContent(a: Content, b: Content, orderMatters: boolean): boolean {
+  if (a.leftOut?.join() !== b.leftOut?.join()) return false;
   if (a.json === b.json) return true;
   if (orderMatters || a.json.length !== b.json.length) return false;
   if (!Array.isArray(a.value) || !Array.isArray(b.value)) return false;

@@ -1,127 +1,167 @@
-import { Mailbox, type Seat, type Update } from '../delivery/mailbox.ts';
+import { randomBytes } from 'node:crypto';
+import type { Budget } from '../budget.ts';
+import type { Update } from '../delivery/mailbox.ts';
 import { ClientError } from '../errors.ts';
-import type { Content, Member } from '../loaders/loader.ts';
-import type { ViewPlan } from '../plans/plan.ts';
+import { type Content, heapBytesOf, rowCountOf } from '../loaders/content.ts';
+import type { Member } from '../loaders/loader.ts';
 import { indexRows, isSameContent } from './compare.ts';
 import { Result } from './result.ts';
+import { SharedCharge } from './shared-charge.ts';
+import type { RefreshUnit } from './unit.ts';
 
-/** A point in a view's history: how many changes it had seen, and the monotonic time. */
+/** An instance with its group and schedule, but for its arguments and its result. */
+const INSTANCE_BYTES = 1024;
+/** Arguments are kept as values, and in two keys. */
+const BYTES_PER_KEY_CHARACTER = 6;
+
+/**
+ * A point in a view's history. Ticks order a view's changes and the starts of its refreshes: each has a
+ * higher one than all before it.
+ */
 export interface Moment {
-  readonly epoch: number;
+  /** The tick of the last change. */
+  readonly changedTick: number;
+  /** The monotonic time. */
   readonly atMs: number;
 }
 
-/** One subscriber's place. A query is a subscriber who leaves after one update. */
-class InstanceSeat implements Seat {
-  readonly mailbox = new Mailbox(this);
-  /** Nothing is taken until the instance has caught up with this. */
-  waitsFor: Moment | undefined;
-  #taken: Update | undefined;
-  #heldVersion: number | undefined;
+/** A subscriber, a query or another node that is waiting for an instance's results. */
+export interface Listener {
+  readonly clientId: string | undefined;
+  /** It leaves after one result. */
+  readonly isQuery: boolean;
+  /** The instance may have news. */
+  notify(): void;
+  close(error: ClientError): void;
+}
 
-  constructor(
-    private readonly instance: Instance,
-    private readonly takesDiffs: boolean,
-  ) {}
-
-  get hasNews(): boolean {
-    const { result, failure } = this.instance;
-    if (this.waitsFor) return false;
-    return result ? this.#heldVersion !== result.facts.version : this.#taken !== failure;
-  }
-
-  take(): Update | undefined {
-    const { result, failure } = this.instance;
-    if (!this.hasNews) return undefined;
-    if (!result) {
-      this.#taken = failure;
-      return failure;
-    }
-    const held = this.#heldVersion;
-    this.#heldVersion = result.facts.version;
-    return result.after(this.takesDiffs ? held : undefined);
-  }
-
-  leave(): void {
-    this.instance.seats.delete(this);
-    if (this.instance.seats.size === 0) this.instance.onEmpty();
-  }
+/** As much of an instance's group as its listeners ask about. */
+export interface Placement {
+  readonly label: string;
+  /** A table is on hold or a refresh is late, so no fresh result is on its way. */
+  readonly isStuck: boolean;
+  readonly throttledForMs: number;
+  readonly usualBusyMs: number;
+  watch(instance: Instance): void;
+  unwatch(): void;
+  plan(instances: readonly Instance[]): void;
+  delete(instance: Instance): void;
 }
 
 /** A view with its arguments bound: its latest result, and who is waiting for the next. */
 export class Instance {
-  readonly seats = new Set<InstanceSeat>();
+  readonly listeners = new Set<Listener>();
+  readonly charge: SharedCharge;
+  /** Set by the group that takes it in. */
+  group!: Placement;
   result: Result | undefined;
   /** What subscribers get while there has never been a result. */
   failure: Update | undefined;
-  /** Refreshes in a row that gave nothing to vouch for. */
+  /** Why the last refresh gave nothing, if it did not. */
+  error: ClientError | undefined;
+  /** Refreshes in a row that gave no fresh result. */
   failures = 0;
-  /** The view's epoch when the last finished refresh started; -1 before the first. */
-  epoch = -1;
+  /** The tick at which the last finished refresh started. */
+  startedTick = 0;
+  /** It needs a refresh that starts after this tick, whatever the throttle says. */
+  urgentTick = 0;
   /** When the next refresh is due even without a change: a boundary of the clock, or a retry. */
   expiresAtMs = 0;
+  /** The `id` of another node's instance that gave the last result; `NO_SOURCE` if none did; undefined before the first. */
+  source: string | undefined;
+  /** Another node has subscribers for it, and will ask for its next result. */
+  isLent = false;
+  #id: string | undefined;
 
+  /** `keyLength` is the length of all that names it. */
   constructor(
-    private readonly plan: ViewPlan,
+    private readonly unit: RefreshUnit,
     readonly member: Member,
-    readonly onEmpty: () => void,
-  ) {}
+    private readonly keyLength: number,
+    budget: Budget,
+  ) {
+    this.charge = new SharedCharge(budget, this.listeners);
+  }
+
+  /** Tells it from its like on other nodes, and from one that replaces it. Its results never go backwards. */
+  get id(): string {
+    this.#id ??= randomBytes(9).toString('base64');
+    return this.#id;
+  }
+
+  get isWatched(): boolean {
+    return this.listeners.size > 0;
+  }
+
+  get isUrgent(): boolean {
+    return this.startedTick <= this.urgentTick;
+  }
 
   get hasAnswer(): boolean {
     return this.result !== undefined || this.failure !== undefined;
   }
 
-  covers({ epoch, atMs }: Moment): boolean {
-    return this.epoch >= epoch && this.expiresAtMs > atMs;
+  /** The memory that it keeps, roughly. */
+  get bytes(): number {
+    return this.#bytesWith(this.result?.facts.content);
   }
 
-  seat(takesDiffs: boolean, waitsFor: Moment | undefined): Mailbox {
-    const seat = new InstanceSeat(this, takesDiffs);
-    seat.waitsFor = waitsFor;
-    this.seats.add(seat);
-    return seat.mailbox;
+  /** Whether the last refresh took in all that had happened by that moment. */
+  covers({ changedTick, atMs }: Moment): boolean {
+    return this.startedTick > changedTick && this.expiresAtMs > atMs && !this.isUrgent;
   }
 
-  /** Takes in what a refresh gave. Returns why it was no use, if it was not. */
-  accept(outcome: Content | ClientError, asOf: string, stale: boolean): ClientError | undefined {
-    if (outcome instanceof ClientError) return this.#fail(outcome);
-    const last = this.result?.facts;
-    if (last && isSameContent(last.content, outcome, this.plan.orderMatters)) {
-      if (last.stale === stale) this.result?.confirm(asOf);
-      else
-        this.result = new Result({ ...last, version: last.version + 1, stale, asOf, baseIndex: last.index });
+  /** Takes in what a refresh gave. If that is no use, `error` says why afterwards. */
+  accept(outcome: Content | ClientError, asOf: string, stale: boolean): void {
+    this.error = outcome instanceof ClientError ? outcome : this.#acceptContent(outcome, asOf, stale);
+    if (this.error) this.markStale(this.error);
+  }
+
+  /** Says that the result may be out of date. Without a result, subscribers get `error` if there is one. */
+  markStale(error?: ClientError): void {
+    if (this.result?.facts.stale === false) this.result = this.result.marked(true);
+    else if (!this.result && error && error.code !== this.failure?.error?.code) this.failure = { error };
+  }
+
+  /** Before a first query: ends the subscriptions now if the result would be refused anyway. */
+  closeIfUnaffordable(): void {
+    const refusal = !this.result && this.charge.refusal();
+    if (refusal) this.close(refusal);
+  }
+
+  notify(): void {
+    for (const listener of this.listeners) listener.notify();
+  }
+
+  close(error: ClientError): void {
+    for (const listener of this.listeners) listener.close(error);
+  }
+
+  #acceptContent(content: Content, asOf: string, stale: boolean): ClientError | undefined {
+    const { result } = this;
+    if (result && isSameContent(result.facts.content, content, this.unit.orderMatters)) {
+      if (result.facts.stale === stale) result.confirm(asOf);
+      else this.result = result.marked(stale, asOf);
       return undefined;
     }
-    const { key } = this.plan.definition;
-    const index = key && indexRows(outcome.value, key);
-    if (index instanceof ClientError) return this.#fail(index);
-    const version = (last?.version ?? 0) + 1;
-    this.result = new Result({ version, stale, asOf, content: outcome, index, baseIndex: last?.index });
+    const refusal = this.charge.resize(this.#bytesWith(content));
+    if (refusal && !result) this.close(refusal);
+    const index = refusal ?? (this.unit.key && indexRows(content.value, this.unit.key));
+    if (index instanceof ClientError) return index;
+    const version = (result?.facts.version ?? 0) + 1;
+    this.result = new Result({ version, stale, asOf, content, index, baseIndex: result?.facts.index });
     this.failure = undefined;
     return undefined;
   }
 
-  /** Says that the result cannot be vouched for. Without one, subscribers get `error` if there is one. */
-  distrust(error?: ClientError): void {
-    const last = this.result?.facts;
-    if (last && !last.stale) {
-      this.result = new Result({ ...last, version: last.version + 1, stale: true, baseIndex: last.index });
-    } else if (!last && error && error.code !== this.failure?.error?.code) {
-      this.failure = { error };
-    }
-  }
-
-  /** Wakes the subscribers. Those who wait for a later refresh go on waiting, unless told to `giveUp`. */
-  wake(giveUp: boolean): void {
-    if (!this.hasAnswer) return;
-    for (const seat of this.seats) {
-      if (seat.waitsFor && (giveUp || this.covers(seat.waitsFor))) seat.waitsFor = undefined;
-      if (seat.hasNews) seat.mailbox.wake();
-    }
-  }
-
-  #fail(error: ClientError): ClientError {
-    this.distrust(error);
-    return error;
+  #bytesWith(content: Content | undefined): number {
+    // A keyed view also keeps the rows of the version before, for its diff.
+    const resultBytes = content
+      ? heapBytesOf(content.json.length, rowCountOf(content)) * (this.unit.key ? 2 : 1)
+      : 0;
+    return INSTANCE_BYTES + BYTES_PER_KEY_CHARACTER * this.keyLength + resultBytes;
   }
 }
+
+/** Equal to no instance's id. */
+export const NO_SOURCE = '';

@@ -1,32 +1,37 @@
 import type { Caller } from '../access/caller.ts';
-import { type Follow, type Follower, heldError } from '../changes/follower.ts';
+import { type Change, type Follow, type Follower, heldError } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
 import type { Mailbox } from '../delivery/mailbox.ts';
-import { digest } from '../digest.ts';
 import type { ClientError } from '../errors.ts';
-import type { Join, Loader, Member } from '../loaders/loader.ts';
-import type { ViewPlan } from '../plans/plan.ts';
-import { quoteString } from '../sql/quote.ts';
+import type { Join, Member } from '../loaders/loader.ts';
+import type { Services } from '../services.ts';
+import type { Settings } from '../settings.ts';
 import { type Admit, Arrivals } from './admission.ts';
-import { Group, type GroupHost } from './group.ts';
-import { Instance, type Moment } from './instance.ts';
-import type { Linger } from './linger.ts';
+import { Batch, type BatchHost } from './batch.ts';
+import type { Group, Run } from './group.ts';
+import { Instance, type Listener, type Moment, NO_SOURCE } from './instance.ts';
+import { type Borrow, Borrower, type Copy, type Loan, type LoanRequest, loanOf } from './lending.ts';
 import type { ViewMonitor, ViewStatus } from './monitor.ts';
+import { LINGER_MS, type ResultCache } from './result-cache.ts';
+import { type Manner, Subscriber } from './subscriber.ts';
+import type { RefreshUnit } from './unit.ts';
+
+/** Another node's subscribers come back for each refresh. They are waited for at most this much longer than usual. */
+const LONGEST_LOAN_MS = 60_000;
 
 export interface ViewParts {
   readonly follow: Follow;
   readonly admit: Admit;
-  readonly linger: Linger;
+  readonly cache: ResultCache;
   readonly monitor: ViewMonitor;
-  readonly patienceMs: number;
+  readonly borrow: Borrow;
 }
 
 export interface ViewRequest {
   readonly params: Params;
   readonly joins: readonly Join[];
   readonly caller: Caller;
-  /** `query` never settles for a result that a known change has outdated; `diffs` takes diffs where it can. */
-  readonly as: 'query' | 'results' | 'diffs';
+  readonly as: Manner;
 }
 
 function chosenSlotsOf(joins: readonly Join[]): string[] {
@@ -34,88 +39,136 @@ function chosenSlotsOf(joins: readonly Join[]): string[] {
 }
 
 /** A view's instances. It finds or starts the one that a request names, and follows changes while it has any. */
-export class LiveView implements GroupHost, Follower {
+export class LiveView implements BatchHost, Follower {
   isHeld = false;
-  readonly #groups = new Map<string, Group>();
+  readonly settings: Settings;
+  readonly borrow: Borrow;
+  readonly #batches = new Map<string, Batch>();
   /** The groups that have not yet been told of a change, so that a storm of changes costs nothing more. */
   readonly #unaware = new Set<Group>();
   readonly #arrivals = new Arrivals();
   readonly #evictions = new Map<Instance, () => void>();
-  #epoch = 0;
+  #tick = 0;
+  #changedTick = 0;
   #unfollow: (() => void) | undefined;
   #closedWith: ClientError | undefined;
 
   constructor(
-    readonly plan: ViewPlan,
-    readonly load: Loader,
+    private readonly services: Services,
+    readonly unit: RefreshUnit,
     private readonly parts: ViewParts,
-  ) {}
-
-  get patienceMs(): number {
-    return this.parts.patienceMs;
+  ) {
+    this.settings = services.settings;
+    this.borrow = parts.borrow;
   }
 
   subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
-    const { [this.plan.definition.batchBy ?? '']: batchValue, ...others } = params;
-    // What one client's arguments cost must not delay the others, so they make a group of their own.
-    // The SQL ignores this parameter, and other nodes tell groups apart by it.
-    const chosen = chosenSlotsOf(joins);
-    const groupParams =
-      chosen.length > 0 ? { ...others, livehouse_lookups: quoteString(digest(chosen)) } : others;
-    const groupKey = JSON.stringify(groupParams);
+    const { [this.unit.batchBy ?? '']: batchValue, ...others } = params;
+    // What one client's arguments to a lookup cost must not delay the others, so they make a batch of their own.
+    const batchKey = JSON.stringify([others, chosenSlotsOf(joins)]);
     const member: Member = { key: JSON.stringify([batchValue, joins]), batchValue, joins };
     const join = (): Mailbox | undefined => {
       if (this.#closedWith) throw this.#closedWith;
-      const group = this.#groups.get(groupKey);
-      const instance = group?.instances.get(member.key);
-      return group && instance && this.#seat(group, instance, as);
+      const instance = this.#batches.get(batchKey)?.instances.get(member.key);
+      if (!instance) return undefined;
+      const subscriber = new Subscriber(caller.id, instance, as, this.now(), this.#detach);
+      this.#attach(instance, subscriber);
+      if (subscriber.hasNews) this.parts.monitor.answeredFromCache();
+      return subscriber.mailbox;
     };
-    return this.#arrivals.joinOrStart(groupKey + member.key, join, async () =>
-      this.#start(groupKey, groupParams, member, await this.parts.admit(caller)),
-    );
+    return this.#arrivals.joinOrStart(batchKey + member.key, join, async () => {
+      const release = await this.parts.admit(caller);
+      if (this.#closedWith) release();
+      else this.#findOrStart(batchKey, others, member, release);
+    });
+  }
+
+  /** Answers another node. Undefined tells it to run the refresh itself. */
+  lend(request: LoanRequest, signal: AbortSignal): Promise<Loan | undefined> {
+    const { batchKey, params, group, established, members } = request;
+    if (this.#closedWith || signal.aborted) return Promise.resolve(undefined);
+    const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member));
+    (this.#batches.get(batchKey) as Batch).established ||= established;
+    return new Promise((resolve) => {
+      const copies: Copy[] = [];
+      let missing = members.length;
+      const end = (loan?: Loan): void => {
+        resolve(loan);
+        for (const [position, borrower] of borrowers.entries())
+          this.#detach(instances[position] as Instance, borrower);
+      };
+      const borrowers = members.map(({ source, isSubscribed }, position) => {
+        const instance = instances[position] as Instance;
+        const borrower = new Borrower(instance, group, this.now(), (copy) => {
+          if (!copy) return end();
+          copies[position] = copy;
+          instance.isLent ||= isSubscribed;
+          if (--missing === 0) end(loanOf(request, instances, copies));
+        });
+        if (source !== undefined && source !== instance.id) instance.urgentTick = this.tick();
+        this.#attach(instance, borrower);
+        return borrower;
+      });
+      signal.addEventListener('abort', () => end());
+      if (this.isHeld) end();
+      else for (const borrower of borrowers) borrower.notify();
+    });
   }
 
   now(): Moment {
-    return { epoch: this.#epoch, atMs: performance.now() };
+    return { changedTick: this.#changedTick, atMs: performance.now() };
+  }
+
+  tick(): number {
+    return ++this.#tick;
   }
 
   awaitChange(group: Group): void {
     this.#unaware.add(group);
   }
 
-  refreshed(...outcome: Parameters<GroupHost['refreshed']>): void {
-    this.parts.monitor.refreshed(...outcome);
+  forget(group: Group): void {
+    this.#unaware.delete(group);
   }
 
-  changed(): void {
-    this.#epoch++;
-    for (const group of this.#unaware) group.outdate();
+  refreshed(batch: Batch, { instances, heardAtMs }: Run): void {
+    for (const instance of instances) if (!instance.isWatched && batch.has(instance)) this.#cache(instance);
+    this.parts.monitor.refreshed(instances, heardAtMs);
+  }
+
+  changed(change: Change): void {
+    this.#changedTick = this.tick();
+    for (const group of this.#unaware) group.changed(change);
     this.#unaware.clear();
   }
 
-  doubted(): void {
-    for (const group of this.#groups.values()) group.distrust();
-    this.changed();
+  unreachable(): void {
+    for (const instance of this.#evictions.keys()) {
+      // The owner may not have noticed yet, and must not answer from what it has.
+      instance.source &&= NO_SOURCE;
+      instance.markStale();
+      instance.notify();
+    }
   }
 
   held(isHeld: boolean): void {
     this.isHeld = isHeld;
-    for (const group of this.#groups.values()) {
-      if (isHeld) group.hold();
-      else this.awaitChange(group);
+    for (const { groups } of this.#batches.values()) for (const group of groups.values()) group.applyHold();
+    for (const instance of isHeld ? this.#evictions.keys() : []) {
+      instance.markStale(heldError());
+      instance.notify();
     }
-    if (!isHeld) this.changed();
   }
 
   status(): ViewStatus {
     const instances = [...this.#evictions.keys()];
     return {
-      name: this.plan.definition.name,
+      name: this.unit.name,
       held: this.isHeld,
       instances: instances.length,
-      subscribers: instances.reduce((sum, { seats }) => sum + seats.size, 0),
+      subscribers: instances.reduce((sum, { listeners }) => sum + listeners.size, 0),
       staleInstances: instances.filter(
-        ({ seats, result, failure }) => seats.size > 0 && (result?.facts.stale ?? failure),
+        ({ isWatched, result, failure }) => isWatched && (result?.facts.stale ?? failure),
       ).length,
     };
   }
@@ -123,55 +176,68 @@ export class LiveView implements GroupHost, Follower {
   /** Ends every subscription with this error. */
   close(error: ClientError): void {
     this.#closedWith = error;
+    for (const instance of this.#evictions.keys()) instance.close(error);
     for (const [instance, evict] of this.#evictions) {
-      for (const { mailbox } of instance.seats) mailbox.close(error);
-      this.parts.linger.remove(instance);
-      if (this.#evictions.has(instance)) evict();
+      this.parts.cache.remove(instance);
+      evict();
     }
   }
 
-  #seat(group: Group, instance: Instance, as: ViewRequest['as']): Mailbox {
-    const now = this.now();
-    const isWatched = instance.seats.size > 0;
-    if (this.isHeld) instance.distrust(heldError());
-    // A subscriber may start from what the others hold, as the next result is on its way to them all.
-    const takesLatest =
-      instance.covers(now) || (as !== 'query' && (isWatched || group.isThrottled)) || group.isStuck;
-    const answered = takesLatest && instance.hasAnswer;
-    const mailbox = instance.seat(as === 'diffs', answered ? undefined : now);
-    if (answered) this.parts.monitor.answeredFromCache();
-    if (!isWatched) {
-      this.parts.linger.remove(instance);
-      group.watch(instance);
-    }
-    return mailbox;
+  /** Throws if the listener would be the first to pay for the instance, and cannot. */
+  #attach(instance: Instance, listener: Listener): void {
+    const isFirst = !instance.isWatched;
+    instance.listeners.add(listener);
+    if (this.isHeld) instance.markStale(heldError());
+    if (isFirst) {
+      this.parts.cache.remove(instance);
+      instance.group.watch(instance);
+    } else if (instance.isUrgent) instance.group.plan([instance]);
+    const refusal = instance.charge.payer === undefined && instance.charge.resize(instance.bytes);
+    if (!refusal) return;
+    this.#detach(instance, listener);
+    throw refusal;
   }
 
-  #start(groupKey: string, params: Params, member: Member, release: () => void): void {
-    if (this.#closedWith) {
-      release();
-      return;
+  readonly #detach = (instance: Instance, listener: Listener): void => {
+    if (!instance.listeners.delete(listener)) return;
+    instance.charge.left(listener);
+    if (instance.isWatched) return;
+    instance.group.unwatch();
+    this.#cache(instance);
+  };
+
+  #cache(instance: Instance): void {
+    const loanMs = instance.isLent ? Math.min(this.unit.everyMs, LONGEST_LOAN_MS) : 0;
+    this.parts.cache.add(instance, LINGER_MS + loanMs, this.#evictions.get(instance) as () => void);
+  }
+
+  /** `release` is called when the instance goes, or at once if it exists already. */
+  #findOrStart(batchKey: string, params: Params, member: Member, release?: () => void): Instance {
+    const batch = this.#batches.get(batchKey) ?? new Batch(batchKey, params, this);
+    const known = batch.instances.get(member.key);
+    if (known) {
+      release?.();
+      return known;
     }
-    const group = this.#groups.get(groupKey) ?? new Group(this, params);
-    const evict = (): void => {
-      release();
+    const instance = new Instance(
+      this.unit,
+      member,
+      batchKey.length + member.key.length,
+      this.services.budget,
+    );
+    this.#evictions.set(instance, () => {
+      release?.();
       this.#evictions.delete(instance);
-      group.instances.delete(member.key);
-      if (group.instances.size > 0) return;
-      this.#groups.delete(groupKey);
-      this.#unaware.delete(group);
-      if (this.#groups.size > 0) return;
+      batch.delete(instance);
+      if (batch.instances.size === 0) this.#batches.delete(batchKey);
+      if (this.#batches.size > 0) return;
       this.#unfollow?.();
       this.#unfollow = undefined;
       this.isHeld = false;
-    };
-    const instance = new Instance(this.plan, member, () => {
-      group.unwatch();
-      this.parts.linger.add(instance, evict);
     });
-    this.#evictions.set(instance, evict);
-    this.#groups.set(groupKey, group);
-    group.instances.set(member.key, instance);
-    this.#unfollow ??= this.parts.follow(this.plan.followed, this);
+    this.#batches.set(batchKey, batch);
+    batch.add(instance);
+    this.#unfollow ??= this.parts.follow(this.unit.sources, this);
+    return instance;
   }
 }

@@ -1,6 +1,5 @@
 import { Counter, Histogram } from 'prom-client';
-import type { Dispatcher } from '../delivery/dispatcher.ts';
-import { type ClientError, messageOf } from '../errors.ts';
+import { messageOf } from '../errors.ts';
 import { createLogPace, registerGauges } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import type { Instance } from './instance.ts';
@@ -16,17 +15,14 @@ export interface ViewStatus {
 
 /** Turns what happens to one view into metrics and log lines. */
 export interface ViewMonitor {
-  refreshed(
-    instances: readonly Instance[],
-    failure: ClientError | undefined,
-    changedAtMs: number | undefined,
-  ): void;
+  refreshed(instances: readonly Instance[], heardAtMs: number | undefined): void;
   answeredFromCache(): void;
 }
 
+/** `afterWrites` runs a task once the messages that are waiting have been written. */
 export function createMonitors(
   { log, registry }: Services,
-  dispatcher: Dispatcher,
+  afterWrites: (task: () => void) => void,
   statuses: () => ViewStatus[],
 ): (view: string) => ViewMonitor {
   const byView = { labelNames: ['view'], registers: [registry] };
@@ -60,23 +56,28 @@ export function createMonitors(
     const savedOfView = saved.labels(view);
     const mayLog = createLogPace();
     return {
-      refreshed(instances, failure, changedAtMs): void {
+      refreshed(instances, heardAtMs): void {
+        const failure = instances.find(({ error }) => error)?.error;
         refreshes.inc({ view, outcome: failure ? 'failed' : 'ok' });
-        if (!failure) {
-          savedOfView.inc(
-            Math.max(
-              0,
-              instances.reduce((sum, { seats }) => sum + seats.size, -1),
-            ),
-          );
-          if (changedAtMs === undefined) return;
-          dispatcher.enqueue(() => latency.observe({ view }, (performance.now() - changedAtMs) / 1000));
-        } else if (mayLog()) {
-          log.warn(
-            { view, code: failure.code, cause: messageOf(failure.cause ?? failure) },
-            'refresh failed',
-          );
+        if (failure) {
+          if (mayLog())
+            log.warn(
+              { view, code: failure.code, cause: messageOf(failure.cause ?? failure) },
+              'refresh failed',
+            );
+          return;
         }
+        const cause = instances.find(({ result }) => result?.facts.content.leftOut)?.result?.facts.content
+          .leftOut;
+        if (cause && mayLog()) log.warn({ view, cause }, 'rows were left out');
+        savedOfView.inc(
+          Math.max(
+            0,
+            instances.reduce((sum, { listeners }) => sum + listeners.size, -1),
+          ),
+        );
+        if (heardAtMs !== undefined)
+          afterWrites(() => latency.observe({ view }, (performance.now() - heardAtMs) / 1000));
       },
       answeredFromCache: () => savedOfView.inc(),
     };

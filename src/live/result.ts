@@ -1,5 +1,5 @@
 import type { Liveness, Update } from '../delivery/mailbox.ts';
-import type { Content } from '../loaders/loader.ts';
+import { type Content, rowErrorsOf } from '../loaders/content.ts';
 import { diffRows, type RowIndex } from './compare.ts';
 
 export interface ResultFacts {
@@ -12,14 +12,27 @@ export interface ResultFacts {
   readonly baseIndex: RowIndex | undefined;
 }
 
-/** One version of an instance. Each of its two updates is made once, when someone first needs it. */
+/** One version of an instance. Each of its updates is made once, when someone first needs it. */
 export class Result {
   readonly facts: ResultFacts;
   #whole: Update | undefined;
   #diff: Update | undefined;
+  #asStale: Result | undefined;
 
   constructor(facts: ResultFacts) {
     this.facts = facts;
+  }
+
+  /** The same version marked as stale, for a query that will not wait for the next. */
+  get asStale(): Result {
+    this.#asStale ??= new Result({ ...this.facts, stale: true });
+    return this.#asStale;
+  }
+
+  /** The next version: the same rows, with another mark. */
+  marked(stale: boolean, asOf = this.facts.asOf): Result {
+    const { facts } = this;
+    return new Result({ ...facts, version: facts.version + 1, stale, asOf, baseIndex: facts.index });
   }
 
   /** A later query gave the same rows. Whoever comes from now on is told of that one. */
@@ -27,13 +40,14 @@ export class Result {
     this.facts.asOf = asOf;
     this.#whole = undefined;
     this.#diff = undefined;
+    this.#asStale = undefined;
   }
 
-  /** The diff for a subscriber who holds the version before; for anyone else, the whole result. */
-  after(heldVersion: number | undefined): Update {
+  /** The diff for a subscriber who has the version before; for anyone else, the whole result. */
+  after(lastVersion: number | undefined): Update {
     const { version, content, index, baseIndex } = this.facts;
-    if (index && baseIndex && heldVersion === version - 1) {
-      this.#diff ??= this.#update(heldVersion, diffRows(baseIndex, index));
+    if (index && baseIndex && lastVersion === version - 1) {
+      this.#diff ??= this.#update(lastVersion, diffRows(baseIndex, index));
       return this.#diff;
     }
     this.#whole ??= this.#update(null, { upserts: content.value, deletes: [], order: null });
@@ -48,6 +62,7 @@ export class Result {
       data,
       live,
       bytes: content.json.length,
+      rowErrors: rowErrorsOf(content),
       envelope: { version, stale, asOf, data, baseVersion, upserts, deletes, order },
     };
   }

@@ -1,111 +1,160 @@
-import type DataLoader from 'dataloader';
-import type { Bound, Database, Params } from '../clickhouse/database.ts';
-import type { LookupPlan, Row } from '../plans/plan.ts';
+import DataLoader from 'dataloader';
+import { isNonNullType } from 'graphql';
+import PQueue from 'p-queue';
+import type { Charge } from '../budget.ts';
+import type { Bound, Params } from '../clickhouse/database.ts';
+import { ClientError } from '../errors.ts';
+import type { Session } from '../guard/session.ts';
+import type { LookupPlan, ReadLimits, Row } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { createBatchLoader } from './batch.ts';
+import { Allowance } from './allowance.ts';
+import { assertBytesWithin, assertRowsWithin, isList } from './content.ts';
 import type { Join } from './loader.ts';
-import { assertBytesWithin, assertRowsWithin, shapeWithin } from './size-limits.ts';
+import { isDataError, readBatch } from './read-batch.ts';
+
+/** Thousands of tenants may each need a query of their own. These take turns, and so cannot fill the guard's queue. */
+const QUERIES_AT_ONCE = 3;
 
 export type Lookups = ReadonlyMap<string, LookupPlan>;
 
 /** Fetches `@lookup` fields for one refresh or request. All its calls share their queries. */
 export interface Joiner {
-  /** A copy of `value` with each join's matches in its slot. `value` is left as it is. */
-  join(value: unknown, joins: readonly Join[]): Promise<unknown>;
+  /** Copies of the rows with each join's matches in its slot. A row whose match cannot be served is unfit too. */
+  join(rows: readonly Row[], joins: readonly Join[]): Promise<readonly Row[]>;
   /** One parent's matches. All parents' together count as one result, or nesting could multiply them without end. */
   load(lookup: string, params: Params, parent: Parent): Promise<unknown>;
 }
 
 type Parent = Readonly<Record<string, unknown>>;
-type MatchOf = (parent: Parent) => { readonly match: unknown; readonly bytes: number };
 
-export function createJoiner({ settings }: Services, lookups: Lookups, database: Database): Joiner {
+/** A lookup field's value for one parent. */
+interface Match {
+  readonly value: unknown;
+  readonly bytes: number;
+  readonly unfit?: string;
+}
+
+/**
+ * Joins lookups onto rows that have been read under `allowance`. They may wait long for that, so the payer is
+ * charged meanwhile. It is on an account apart, since the rows are about to replace what the payer has.
+ */
+export async function withJoiner<T>(
+  services: Services,
+  lookups: Lookups,
+  session: Session,
+  { allowance, payer = '' }: { readonly allowance: Allowance; readonly payer: string | undefined },
+  work: (joiner: Joiner) => Promise<T>,
+): Promise<T> {
+  const charge = services.budget.charge(`${payer} loading`, 0);
+  return work(createJoiner(services, lookups, session, allowance, charge)).finally(() => charge.release());
+}
+
+export function createJoiner(
+  { settings }: Services,
+  lookups: Lookups,
+  session: Session,
+  allowance = new Allowance(settings, session),
+  charge?: Charge,
+): Joiner {
   const loaders = new Map<string, DataLoader<Bound, Row[]>>();
-  const waiting: (() => void)[] = [];
-  let running = 0;
+  const queue = new PQueue({ concurrency: QUERIES_AT_ONCE });
   let loadedRows = 0;
-
-  /** Queries go in rounds, so that a nested lookup has the keys of all its parents, whoever fetched them. */
-  function startRound(): void {
-    setImmediate(() => {
-      if (running === 0) for (const dispatch of waiting.splice(0)) dispatch();
-    });
-  }
 
   function loaderOf(plan: LookupPlan, params: Params): DataLoader<Bound, Row[]> {
     const key = plan.definition.name + JSON.stringify(params);
-    let loader = loaders.get(key);
-    if (loader) return loader;
-    const read = (all: Params, maxBytes: number): Promise<Row[]> => {
-      running++;
-      return plan.read(database, { sql: plan.sql, params: all, maxBytes }).finally(() => {
-        running--;
-        startRound();
+    const read = (all: Params, limits: ReadLimits): Promise<Row[]> => {
+      const refusal = charge?.replace(allowance.heapBytes);
+      if (refusal) throw refusal;
+      return plan.read(session, { sql: plan.sql, params: all, ...limits });
+    };
+    const query = { parameter: plan.definition.to, params, allowance, read };
+    const loader =
+      loaders.get(key) ??
+      new DataLoader<Bound, Row[]>((values) => queue.add(() => readBatch(query, values)), {
+        // Queries go in rounds, so that a nested lookup has the keys of all its parents, whoever fetched them.
+        batchScheduleFn: (dispatch) => void queue.onIdle().then(() => setImmediate(dispatch)),
       });
-    };
-    const batchScheduleFn = (dispatch: () => void): void => {
-      waiting.push(dispatch);
-      startRound();
-    };
-    const batch = {
-      plan,
-      parameter: plan.definition.to,
-      params,
-      maxValueBytes: settings.maxResultBytes,
-      read,
-    };
-    loader = createBatchLoader(batch, { batchScheduleFn });
     loaders.set(key, loader);
     return loader;
   }
 
-  /** The lookup field's value for each of some `from` values. */
-  async function match(plan: LookupPlan, params: Params, froms: readonly unknown[]): Promise<unknown[]> {
+  /** The rows for each of some `from` values. */
+  function fetchRows(plan: LookupPlan, params: Params, froms: readonly unknown[]): Promise<Row[][]> {
     const loader = loaderOf(plan, params);
-    const matches = await Promise.all(
+    const asUnfit = (error: unknown): Row[] => {
+      if (!isDataError(error)) throw error;
+      return [
+        { item: undefined, keys: [], unfit: `${plan.definition.name}: its SQL fails on this row's match` },
+      ];
+    };
+    return Promise.all(
       froms.map((from) => {
         const key = plan.bindKey(from);
-        return key === undefined ? [] : loader.load(key);
+        return key === undefined ? [] : loader.load(key).catch(asUnfit);
       }),
     );
-    return matches.map((rows) => shapeWithin(settings, plan, rows));
+  }
+
+  function matchOf(plan: LookupPlan, rows: readonly Row[]): Match {
+    assertRowsWithin(settings, rows.length);
+    const { name, field } = plan.definition;
+    const unfit = (why: string): Match => ({ value: null, bytes: 0, unfit: why });
+    const why = rows.find((row) => row.unfit)?.unfit;
+    if (why) return unfit(why);
+    if (rows.length > 1 && !isList(plan)) return unfit(`${name}: expected one match, not several`);
+    const value = plan.shape(rows);
+    if (value === null && isNonNullType(field.type)) return unfit(`${name}: expected a match`);
+    return { value, bytes: JSON.stringify(value).length };
   }
 
   /** Fetches a join's matches, and gives the way to find a parent's. Parents with one key share an object. */
-  async function fetchJoin(value: unknown, { lookup, params, path, joins }: Join): Promise<MatchOf> {
+  async function fetchJoin(
+    rows: readonly Row[],
+    { lookup, params, path, joins }: Join,
+  ): Promise<(parent: Parent) => Match> {
     const plan = lookups.get(lookup) as LookupPlan;
     const { from } = plan.definition;
     const distinct = new Set<unknown>();
-    mapParents(value, path, (parent) => distinct.add(parent[from]));
+    for (const { item } of rows) mapParents(item, path, (parent) => distinct.add(parent[from]));
     const froms = [...distinct];
-    const matches = (await join(await match(plan, params, froms), joins)) as unknown[];
+    const found = await fetchRows(plan, params, froms);
+    const joined = await join(found.flat(), joins);
+    let end = 0;
     const byFrom = new Map(
-      matches.map((match, index) => [froms[index], { match, bytes: JSON.stringify(match).length }]),
+      found.map(({ length }, index) => {
+        end += length;
+        return [froms[index], matchOf(plan, joined.slice(end - length, end))];
+      }),
     );
-    return (parent) => byFrom.get(parent[from]) as ReturnType<MatchOf>;
+    return (parent) => byFrom.get(parent[from]) as Match;
   }
 
-  async function join(value: unknown, joins: readonly Join[]): Promise<unknown> {
-    const fetched = await Promise.all(joins.map(async (one) => [one, await fetchJoin(value, one)] as const));
+  async function join(rows: readonly Row[], joins: readonly Join[]): Promise<readonly Row[]> {
+    if (joins.length === 0) return rows;
+    const fetched = await Promise.all(joins.map(async (one) => [one, await fetchJoin(rows, one)] as const));
     // Shared matches take little memory now, but their JSON grows with every level. So count before encoding.
     let totalBytes = 0;
-    let joined = value;
-    for (const [{ path, slot }, matchOf] of fetched) {
-      joined = mapParents(joined, path, (parent) => {
-        const { match, bytes } = matchOf(parent);
-        totalBytes += bytes;
-        return { ...parent, [slot]: match };
-      });
+    return rows.map(({ item, keys, unfit }) => {
+      for (const [{ path, slot }, findMatch] of fetched) {
+        item = mapParents(item, path, (parent) => {
+          const match = findMatch(parent);
+          totalBytes += match.bytes;
+          unfit ??= match.unfit;
+          return { ...parent, [slot]: match.value };
+        });
+      }
       assertBytesWithin(settings, totalBytes);
-    }
-    return joined;
+      return { item, keys, unfit };
+    });
   }
 
   async function load(lookup: string, params: Params, parent: Parent): Promise<unknown> {
     const plan = lookups.get(lookup) as LookupPlan;
-    const [value] = await match(plan, params, [parent[plan.definition.from]]);
-    loadedRows += Array.isArray(value) ? value.length : 1;
+    const [rows = []] = await fetchRows(plan, params, [parent[plan.definition.from]]);
+    loadedRows += Math.max(rows.length, 1);
     assertRowsWithin(settings, loadedRows);
+    const { value, unfit } = matchOf(plan, rows);
+    if (unfit) throw new ClientError('QUERY_FAILED', `The result does not fit its type: ${unfit}.`);
     return value;
   }
 

@@ -1,66 +1,90 @@
 import type { Bound } from '../clickhouse/database.ts';
-import type { ClientError } from '../errors.ts';
+import { ClientError, toClientError } from '../errors.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
 import type { Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
-import { createBatchLoader, mayBeOneValue } from './batch.ts';
+import { Allowance } from './allowance.ts';
+import { type Content, contentOf } from './content.ts';
 import type { RowSource } from './incremental/incremental.ts';
-import type { Content, Loader, Refresh } from './loader.ts';
-import { createJoiner, type Lookups } from './lookups.ts';
-import { contentWithin, shapeWithin } from './size-limits.ts';
+import type { Loader, Refresh } from './loader.ts';
+import { type Lookups, withJoiner } from './lookups.ts';
+import { isOverload, readBatch, Unreached } from './read-batch.ts';
 
 type Outcome = Content | ClientError;
 
-function failAlone(error: unknown): ClientError {
-  if (mayBeOneValue(error)) return error;
-  throw error;
-}
-
-/** Loads a view's rows once for the whole group, then gives each member its own, with its lookups joined. */
+/** Loads a view's rows once for all members, then gives each its own, with its lookups joined. */
 export function createViewLoader(
   services: Services,
   open: OpenSession,
   plan: ViewPlan,
   lookups: Lookups,
-  rows: RowSource,
+  rowsOf: RowSource,
 ): Loader {
   const { settings } = services;
   const { name, batchBy } = plan.definition;
 
   /** Each member's rows, or why it has none. */
-  async function readRows(session: Session, { params, members }: Refresh): Promise<(Row[] | Error)[]> {
-    if (batchBy === undefined) return Array(members.length).fill(await rows(session, params, {}));
-    const loader = createBatchLoader({
-      plan,
-      parameter: batchBy,
-      params,
-      maxValueBytes: settings.maxResultBytes,
-      read: (all, maxBytes) => rows(session, all, { maxBytes }),
-    });
-    return loader.loadMany(members.map(({ batchValue }) => batchValue as Bound));
+  async function readRows(
+    session: Session,
+    allowance: Allowance,
+    { params, members }: Refresh,
+  ): Promise<(Row[] | ClientError)[]> {
+    if (batchBy !== undefined) {
+      const query = { parameter: batchBy, params, allowance, read: rowsOf.bind(null, session) };
+      return readBatch(
+        query,
+        members.map(({ batchValue }) => batchValue as Bound),
+      );
+    }
+    const rows = await rowsOf(session, params, allowance.limitsFor(1));
+    allowance.count(rows.length);
+    return members.map(() => rows);
+  }
+
+  function finish(rows: readonly Row[] | ClientError): Outcome {
+    try {
+      return rows instanceof ClientError ? rows : contentOf(settings, plan, rows);
+    } catch (error) {
+      return toClientError(error);
+    }
+  }
+
+  async function readOutcomes(session: Session, refresh: Refresh): Promise<Outcome[]> {
+    const allowance = new Allowance(settings, session);
+    const found = await readRows(session, allowance, refresh);
+    const { members, payer } = refresh;
+    if (members.every(({ joins }) => joins.length === 0)) return found.map(finish);
+    return withJoiner(services, lookups, session, { allowance, payer }, ({ join }) =>
+      Promise.all(
+        members.map(({ joins }, position) => {
+          const rows = found[position] as Row[] | ClientError;
+          return rows instanceof ClientError ? rows : join(rows, joins).then(finish, toClientError);
+        }),
+      ),
+    );
   }
 
   return async (refresh) => {
-    const { members, established, signal } = refresh;
-    const session = open({ view: name, established, signal });
-    const found = await readRows(session, refresh);
-    const joiner = createJoiner(services, lookups, session);
-    const finish = (value: unknown): Content => contentWithin(settings, value);
-
-    // Thousands of members may pass here, so only those with lookups pay for promises.
-    const pending = members.map(({ joins }, position): Outcome | Promise<Outcome> => {
-      try {
-        const own = found[position] as Row[] | Error;
-        if (own instanceof Error) throw own;
-        const value = shapeWithin(settings, plan, own);
-        return joins.length > 0 ? joiner.join(value, joins).then(finish).catch(failAlone) : finish(value);
-      } catch (error) {
-        return Promise.reject(error).catch(failAlone);
-      }
+    const { params: _, members, payer: __, ...purpose } = refresh;
+    const session = open({ view: name, ...purpose });
+    const found = await readOutcomes(session, refresh).catch((cause) => {
+      const error = toClientError(cause);
+      return members.map((): Outcome => error);
     });
-    const outcomes = pending.some((one) => one instanceof Promise)
-      ? await Promise.all(pending)
-      : (pending as Outcome[]);
-    return { outcomes, asOfMs: session.startedAtMs, busyMs: session.busyMs, fromBackup: session.fromBackup };
+    const overload = found.find(isOverload);
+    // One value may have overloaded the query. The others must not be told that theirs did.
+    const delayed =
+      overload && batchBy !== undefined && members.length > 1
+        ? new ClientError('UNAVAILABLE', 'The result is delayed.', {
+            retryAfterMs: 1000,
+            cause: overload.cause,
+          })
+        : undefined;
+    const outcomes = found.map((outcome) => {
+      if (!(outcome instanceof ClientError) || members.length === 1) return outcome;
+      return outcome instanceof Unreached ? undefined : (isOverload(outcome) && delayed) || outcome;
+    });
+    const { startedAtMs: asOfMs, busyMs, fromBackup } = session;
+    return { outcomes, asOfMs, busyMs, fromBackup, isOverloaded: overload !== undefined };
   };
 }

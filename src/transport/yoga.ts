@@ -15,8 +15,6 @@ import { useMaskedRequests, useMaskedResults } from './mask.ts';
 import { allowsSharing } from './plugins.ts';
 import { createStartOperation, type Served, type StartOperation } from './start-operation.ts';
 
-export type { Served };
-
 /** How many parsed documents are kept, and the share of `memoryBytes` that they may take. */
 const MAX_DOCUMENTS = 5000;
 const DOCUMENTS_SHARE = 1 / 8;

@@ -2,7 +2,9 @@ import { pino } from 'pino';
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { Lineage } from '../../src/analysis/lineage.ts';
 import { traceSources } from '../../src/analysis/sources.ts';
-import { createCluster } from '../../src/cluster/cluster.ts';
+import { Followers } from '../../src/changes/followers.ts';
+import { createNotifier } from '../../src/changes/notifications.ts';
+import { Watcher } from '../../src/changes/watcher.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import { createServices } from '../../src/services.ts';
 import { readSettings } from '../../src/settings.ts';
@@ -23,28 +25,42 @@ const named = (text: string) => text.replaceAll('$', `t${tableCount}`);
 /** A node that has traced one query and taken its baseline. */
 async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '10s') {
   const proxy = await startProxy(url);
-  const settings = readSettings({ clickhouseUrl: proxy.url, watchInterval: '10ms', queryTimeout });
+  const settings = readSettings({ clickhouseUrl: proxy.url, queryTimeout });
   const services = createServices(settings, pino({ level: 'silent' }));
-  const cluster = createCluster(services);
-  const guard = createGuard(services, cluster.sharedCap);
+  const followers = new Followers(
+    () => false,
+    () => watcher.wake(),
+  );
+  const guard = createGuard(services, { acquire: async () => () => {} });
+  const outlet = {
+    polled: (snapshot) => watcher.compare(snapshot, true),
+    everythingChanged: () => followers.change(),
+  };
+  const watcher = new Watcher(services, 10, followers, outlet, guard.open);
   close = async () => {
-    await cluster.close();
+    watcher.close();
     await guard.close();
     await proxy.stop();
   };
   const sources = await traceSources(await Lineage.read(guard.open({ view: 'test', established: true })), [
     { sql: named(sql) },
   ]);
-  await cluster.start(guard.open, [sources]);
+  followers.track([sources]);
+  await watcher.start();
   const heard = { changes: 0, doubts: 0 };
   const polls = () => proxy.seen(' AS definition').length;
   return {
-    cluster,
+    announce: createNotifier(services, followers),
+    reads: (table: string) => followers.readersOf(table) !== undefined,
     proxy,
     heard,
     polls,
     follow: () =>
-      cluster.follow(sources, { changed: () => heard.changes++, doubted: () => heard.doubts++, held() {} }),
+      followers.follow(sources, {
+        changed: () => heard.changes++,
+        unreachable: () => heard.doubts++,
+        held() {},
+      }),
     /** The last of three more polls starts after one that saw all that is done by now. */
     async settle() {
       const enough = polls() + 3;
@@ -148,7 +164,7 @@ test('promise 1: reports announced rows that were dropped again before a poll co
   await run('CREATE TABLE $ (id UInt64) ENGINE = Memory');
   const node = await watch('SELECT * FROM $');
   await run('INSERT INTO $ VALUES (1)');
-  await node.cluster.announce(named('$'));
+  node.announce(named('$'));
   await run('TRUNCATE $');
   node.follow();
   await node.settle();
@@ -217,13 +233,13 @@ describe('promise 1: traces again, so that notifications and the watcher reach',
     const node = await watch('SELECT * FROM $');
     const table = named(change.startsWith('RENAME') ? '$_next' : '$_new');
     node.follow();
-    expect(await node.cluster.release(table)).toBe(false);
+    expect(node.reads(table)).toBe(false);
     await run(change);
-    await until(() => node.cluster.release(table));
+    await until(() => node.reads(table));
     await node.settle();
 
     const { changes } = node.heard;
-    await node.cluster.announce(table);
+    node.announce(table);
     expect(node.heard.changes).toBe(changes + 1);
     await node.settle();
     const settled = node.heard.changes;

@@ -22,7 +22,7 @@ const ALL = [
   ...LEAST,
   'INSERT ON shop.events',
   'dictGet ON shop.*',
-  ...['dictionaries', 'clusters', 'mutations', 'row_policies', 'parts_columns'].map(
+  ...['dictionaries', 'clusters', 'mutations', 'row_policies', 'events', 'parts_columns'].map(
     (name) => `SELECT ON system.${name}`,
   ),
 ];

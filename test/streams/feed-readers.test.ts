@@ -5,8 +5,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import type { Follower } from '../../src/changes/follower.ts';
 import type { Mailbox } from '../../src/delivery/mailbox.ts';
-import type { BatchUpdate } from '../../src/feeds/batch-update.ts';
 import { createFeed } from '../../src/feeds/feed.ts';
+import type { FeedUpdate } from '../../src/feeds/feed-update.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { createServices } from '../../src/services.ts';
@@ -67,10 +67,14 @@ test.each([
   ) ENGINE = MergeTree ORDER BY ts`);
     const { feed, subscribe, proxy, followers, admissions } = await openFeed('3s');
 
+    function announce() {
+      for (const follower of followers)
+        follower.changed({ tables: ['events'], heardAtMs: performance.now() });
+    }
     type Client = { mailbox: Mailbox; cursor?: string; connections: number[][] };
     const clients: Client[] = [];
     function read(client: Client) {
-      const update = client.mailbox.take() as BatchUpdate | undefined;
+      const update = client.mailbox.take() as FeedUpdate | undefined;
       client.cursor = update?.envelope?.cursor ?? client.cursor;
       client.connections.at(-1)?.push(...((update?.data ?? []) as number[]));
     }
@@ -97,7 +101,7 @@ test.each([
       await clickhouse.sql(`INSERT INTO events (ts, id)
       SELECT now64(6) - toIntervalMillisecond(${lateMs}), number FROM numbers(${rows}, ${count})`);
       rows += count;
-      if (notified) for (const follower of followers) follower.changed();
+      if (notified) announce();
       // The first keeps up, and the last reads nothing until the end.
       for (const index of [0, 0, 0, ...readers]) read(clients[index]);
       if (accident === 0) failures = 1;
@@ -111,7 +115,7 @@ test.each([
       await setTimeout(50);
     }
 
-    for (const follower of followers) follower.changed();
+    announce();
     await until(() => {
       for (const client of [...clients, ...clients, ...clients]) read(client);
       return (

@@ -371,16 +371,60 @@ describe('promise 5: a feed that may be missing rows says so', () => {
     await feed.until((last) => !isStale(last));
     expect(idsOf(feed)).toEqual([2, 1]);
   });
+});
 
-  test('at a row that it cannot read, which it never skips', async () => {
-    const gateway = await start();
+describe('one row never stops a feed: it gets an entry in `errors`', () => {
+  const errorsOf = ({ results }) =>
+    results.flatMap(({ errors = [] }) => errors.map(({ message }) => message));
+  const BAD = 777;
+
+  test.each([
+    [
+      'a number too large for Int',
+      'id',
+      `if(id = ${BAD}, 5000000000, id)`,
+      'Event.id: expected a number that fits Int',
+    ],
+    ['a null in a non-null field', 'note', `if(id = ${BAD}, NULL, note)`, 'Event.note: expected a value'],
+    ['a division by zero', 'note', `toString(intDiv(1, id - ${BAD}))`, 'the SQL fails on its values'],
+    [
+      'a row beyond the limit on bytes',
+      'note',
+      `repeat('x', if(id = ${BAD}, 900000, 1))`,
+      'it is larger than',
+    ],
+  ])('%s', async (_, column, value, message) => {
+    const sql = `SELECT * REPLACE (${value} AS ${column}), events.id AS n FROM events WHERE`;
+    const schema = schemaOf()
+      .replace('SELECT ts, id, shop, note FROM events WHERE', sql)
+      .replace('"ts", "id"', '"ts", "n"');
+    const gateway = await start({ maxResultBytes: '800kb' }, schema);
     const feed = await gateway.follow();
-    await gateway.add([1, 5_000_000_000]);
-    await feed.until(isStale);
-    expect(gateway.logs).toContainEqual(expect.objectContaining({ msg: 'feed failed', view: 'events' }));
-    await clickhouse.sql('DELETE FROM events WHERE id > 1');
-    await feed.until((last) => !isStale(last));
-    expect(idsOf(feed)).toEqual([1]);
+    const cursor = cursorOf(feed);
+    await gateway.add(range(1000));
+    await gateway.add([1000]);
+    const resumed = await gateway.follow({ after: cursor });
+    for (const one of [feed, resumed]) {
+      await gets(one, 1000);
+      expect(idsOf(one)).toEqual(range(1001).filter((id) => id !== BAD));
+      expect(errorsOf(one)).toEqual([expect.stringContaining(`A row was left out: ${message}`)]);
+      // Apollo Client drops the data of a message that has errors.
+      expect(one.results.find(({ errors }) => errors).data.eventsUpdates.data).toEqual([]);
+      expect(one.results.some(isStale)).toBe(false);
+    }
+    expect(gateway.logs).toContainEqual(
+      expect.objectContaining({ msg: 'rows were left out', view: 'events' }),
+    );
+  });
+
+  test('also among the `last` rows, and for a lookup that matches twice', async () => {
+    const schema = schemaOf().replace('shop, note FROM', 'shop, toString(intDiv(1, id)) AS note FROM');
+    const gateway = await start({}, schema.replace('"shop", to', '"id", to'));
+    await clickhouse.sql("INSERT INTO shops VALUES (2, 'One'), (2, 'Other')");
+    await gateway.add([0, 1, 2, 3]);
+    const feed = gateway.subscribe('subscription { events(last: 9) { id shopName } }');
+    expect((await feed.next()).data.events.map(({ id }) => id)).toEqual([1, 3]);
+    expect((await feed.next()).errors).toHaveLength(2);
   });
 });
 

@@ -143,14 +143,25 @@ describe('@lookup', () => {
     expect(await gateway.queries('visits')).toBe(1 + 4);
   });
 
-  test('promise 8: several matches for one object are an error, but only for results that hold it', async () => {
+  test('promise 8: several matches for one object leave out that row with an error, and only that row', async () => {
     await clickhouse.sql("INSERT INTO products VALUES (20, 'Twin', 2)");
     const gateway = await serve(clickhouse, SCHEMA);
     const [one, two] = [1, 2].map((id) =>
       gateway.subscribe(`subscription { salesOf(shopId: ${id}) { product { name } } }`),
     );
     expect((await one.next()).data.salesOf[0]).toEqual({ product: { name: 'Oolong' } });
-    expect((await two.next()).errors).toMatchObject([{ extensions: { code: 'QUERY_FAILED' } }]);
+    expect(await two.next()).toMatchObject({
+      data: { salesOf: [] },
+      errors: [{ message: expect.stringContaining('not several'), extensions: { code: 'QUERY_FAILED' } }],
+    });
+  });
+
+  test('a row without a match for a non-null field is left out, and does not null the list', async () => {
+    const gateway = await serve(clickhouse, SCHEMA.replace('productName: String', 'productName: String!'));
+    expect(await post(gateway.url, '{ sales { productName } }')).toMatchObject({
+      data: { sales: [{ productName: 'Oolong' }, { productName: 'Stopper' }] },
+      errors: [{ message: '3 rows were left out: Sale.productName: expected a match.' }],
+    });
   });
 
   test('promise 7: lookups that multiply at every level are refused before they are encoded', async () => {

@@ -1,6 +1,6 @@
 import type { SharedCap } from '../../guard/shared-cap.ts';
-import { BEAT_MS, type Link, PATIENCE_BEATS } from './link.ts';
-import type { Roster } from './roster.ts';
+import { BEAT_MS, PATIENCE_BEATS, type RedisConnection } from './connection.ts';
+import type { Membership } from './membership.ts';
 
 /**
  * One key holds every node's tickets, oldest first. A node states all of its own each time, so the list
@@ -54,14 +54,17 @@ export class RedisCap implements SharedCap {
   #isRoundQueued = false;
 
   constructor(
-    private readonly link: Link,
-    private readonly roster: Roster,
+    private readonly connection: RedisConnection,
+    private readonly membership: Membership,
     private readonly maxQueries: number,
     private readonly onError: (error: unknown) => void,
   ) {
-    link.on('message', (channel, node) => channel === 'slots' && node === link.id && this.reconcile());
-    link.on('beat', () => this.#tickets.size > 0 && this.reconcile());
-    link.on('down', () => this.reconcile());
+    connection.on(
+      'message',
+      (channel, node) => channel === 'slots' && node === connection.id && this.reconcile(),
+    );
+    connection.on('beat', () => this.#tickets.size > 0 && this.reconcile());
+    connection.on('down', () => this.reconcile());
   }
 
   acquire(signal: AbortSignal, spare: number): Promise<() => void> {
@@ -97,11 +100,11 @@ export class RedisCap implements SharedCap {
     this.#isRoundQueued = true;
     this.#round = this.#round.then(async () => {
       this.#isRoundQueued = false;
-      const nodes = this.roster.known + 1;
+      const nodes = this.membership.known + 1;
       const share = Math.max(1, Math.floor(this.maxQueries / nodes));
-      const alive = this.roster.alive.length;
-      const limit = Math.max(1, this.maxQueries - share * (this.roster.known - alive));
-      if (!this.link.isUp) return this.#grantUpTo(share);
+      const alive = this.membership.alive.length;
+      const limit = Math.max(1, this.maxQueries - share * (this.membership.known - alive));
+      if (!this.connection.isUp) return this.#grantUpTo(share);
       if (alive === 0) return this.#grantUpTo(limit);
       await this.#askRedis(limit).catch((error) => {
         this.onError(error);
@@ -112,15 +115,17 @@ export class RedisCap implements SharedCap {
   }
 
   async #askRedis(limit: number): Promise<void> {
-    const { link } = this;
+    const { connection } = this;
     const args = [
-      link.id,
+      connection.id,
       limit,
       PATIENCE_BEATS * BEAT_MS,
-      link.key('slots'),
+      connection.key('slots'),
       JSON.stringify([...this.#tickets]),
     ];
-    const granted = new Set((await link.redis.eval(RECONCILE, 1, link.key('tickets'), ...args)) as number[]);
+    const granted = new Set(
+      (await connection.redis.eval(RECONCILE, 1, connection.key('tickets'), ...args)) as number[],
+    );
     for (const ticket of this.#tickets) if (granted.has(ticket.id)) ticket.grant();
   }
 

@@ -1,14 +1,25 @@
 import type { Snapshot } from '../../changes/fingerprints.ts';
-import type { Refresh } from '../../loaders/loader.ts';
-import type { Hold } from '../holds.ts';
+import type { Hold } from '../../changes/holds.ts';
+import type { LoanRequest } from '../../live/lending.ts';
 
-/** Asks a group's owner for results. */
-export interface LoadMessage extends Omit<Refresh, 'signal'> {
+// How nodes agree through Redis, which keeps nothing that they could not rebuild.
+//
+// 1. Redis delivers what is published in one order, to all nodes. Announcements, polls and holds all travel that
+//    way. So whatever change makes a node ask for a result has reached the owner before the question does.
+// 2. A message can be lost only while a connection is down. A node that comes back says that it `hasMissed`
+//    some, and then every node refreshes everything.
+// 3. A batch has one owner: the first node to claim it, for as long as that node answers. Whoever gets no answer
+//    takes over. Two owners for a moment cost a query, never a wrong result.
+// 4. A node's results never go backwards. It says where its last one came from, and any other source runs a new query.
+// 5. Each node states all its tickets for the cap, and all its holds, every time. So an emptied Redis mends
+//    itself, and a dead node's tickets lapse.
+// 6. A node without Redis carries on alone, within its share of the cap.
+
+/** Asks a batch's owner for results. */
+export interface LoadMessage extends LoanRequest {
   readonly type: 'load';
   /** The view's fingerprint. */
   readonly view: string;
-  /** Which `SharedGroup` gave the asker its last results, if the asker still knows. */
-  readonly lastSource: string | undefined;
 }
 
 /** What nodes say to each other. A node ignores a type that it does not know. */

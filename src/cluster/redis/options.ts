@@ -4,7 +4,7 @@ import { OperatorError } from '../../errors.ts';
 
 const SENTINEL_FORM = 'redis+sentinel://:password@host:26379/master-name?sentinel=other-host:26379';
 
-/** `Link` does the reconnecting, and no command may wait for it: a node carries on alone instead. */
+/** `RedisConnection` does the reconnecting, and no command may wait for it: a node carries on alone instead. */
 const NEVER_WAIT: RedisOptions = {
   lazyConnect: true,
   retryStrategy: null,

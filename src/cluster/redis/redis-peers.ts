@@ -6,12 +6,12 @@ import { createLogPace, registerGauge } from '../../monitoring.ts';
 import type { Services } from '../../services.ts';
 import type { LocalNode, Peers, PeersStatus } from '../peers.ts';
 import { RedisCap } from './cap.ts';
-import { Link } from './link.ts';
-import { Mail } from './mail.ts';
+import { RedisConnection } from './connection.ts';
+import { Membership } from './membership.ts';
 import type { Message } from './messages.ts';
-import { Roster } from './roster.ts';
+import { Ownership } from './ownership.ts';
+import { Rpc } from './rpc.ts';
 import { readScope } from './scope.ts';
-import { Sharing } from './sharing.ts';
 import { type Confirmation, spreadHold, syncHolds } from './stored-holds.ts';
 
 /** How long a stalled node or Redis may delay an insert's answer, a start or a shutdown. */
@@ -20,12 +20,19 @@ const WAIT_MS = 1000;
 /** The nodes on one Redis. While it is away, this node is a cluster of one. */
 export function onRedis(services: Services, redisUrl: string, node: LocalNode): Peers {
   const { settings, log } = services;
-  const link = new Link(redisUrl, settings.redisPrefix, ['insert', 'nodes', 'slots']);
+  const connection = new RedisConnection(redisUrl, settings.redisPrefix, ['insert', 'nodes', 'slots']);
   const onError = report(services, status);
-  const mail = new Mail(link, handle, onError);
-  const roster = new Roster((peer) => mail.giveUpOn(peer));
-  const sharedCap = new RedisCap(link, roster, settings.maxQueries, onError);
-  const sharing = new Sharing(services, { node, link, mail, roster, onError, scope: () => scope });
+  const rpc = new Rpc(connection, handle, onError);
+  const membership = new Membership((peer) => rpc.giveUpOn(peer));
+  const sharedCap = new RedisCap(connection, membership, settings.maxQueries, onError);
+  const ownership = new Ownership(services, {
+    node,
+    connection,
+    rpc,
+    membership,
+    onError,
+    scope: () => scope,
+  });
   let scope = '';
   /** Set while the scope is the backup's. */
   let relearnScope: (() => void) | undefined;
@@ -34,18 +41,18 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   let hasMissed = false;
   let isClosing = false;
 
-  link.on('message', (channel, payload) => channel === 'insert' && node.notified(payload));
-  link.on('up', () => {
+  connection.on('message', (channel, payload) => channel === 'insert' && node.notified(payload));
+  connection.on('up', () => {
     joined = join();
   });
-  link.on('beat', () => {
+  connection.on('beat', () => {
     if (isClosing) return;
-    roster.beat();
+    membership.beat();
     relearnScope?.();
-    void mail.tell({ type: 'alive' });
-    if (node.holds.all.length > 0) syncHolds(link, node.holds).catch(onError);
+    void rpc.tell({ type: 'alive' });
+    if (node.holds.all.length > 0) syncHolds(connection, node.holds).catch(onError);
   });
-  link.on('down', (cause) => {
+  connection.on('down', (cause) => {
     hasMissed = true;
     if (!isClosing) log.warn({ cause: cause.message }, 'Redis is unavailable: this node carries on alone');
   });
@@ -66,23 +73,23 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       log.info('Redis is back: this node has rejoined');
       node.followers.change();
     }
-    roster.doubtAll();
-    const holds = syncHolds(link, node.holds).catch(onError);
-    for (const peer of await mail.askAll({ type: 'joined', hasMissed }, WAIT_MS)) {
-      if (typeof peer === 'string' && peer !== link.id) roster.heard(peer);
+    membership.markAllSilent();
+    const holds = syncHolds(connection, node.holds).catch(onError);
+    for (const peer of await rpc.askAll({ type: 'joined', hasMissed }, WAIT_MS)) {
+      if (typeof peer === 'string' && peer !== connection.id) membership.heard(peer);
     }
     await holds;
   }
 
   function handle(message: Message, from: string, signal: AbortSignal): unknown {
-    const isOwn = from === link.id;
+    const isOwn = from === connection.id;
     switch (message.type) {
       case 'joined':
-        return isOwn ? link.id : welcome(from, message.hasMissed);
+        return isOwn ? connection.id : welcome(from, message.hasMissed);
       case 'alive':
-        return isOwn || roster.heard(from);
+        return isOwn || membership.heard(from);
       case 'left':
-        return roster.left(from);
+        return membership.left(from);
       case 'sync':
         return true;
       case 'changed':
@@ -93,24 +100,26 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
         node.holds.merge(message.holds);
         return {
           isRead: message.holds.some(({ table }) => node.followers.readersOf(table)),
-          nodes: roster.known + 1,
+          nodes: membership.known + 1,
         } satisfies Confirmation;
       case 'load':
-        return sharing.serve(message, signal);
+        return ownership.lend(message, signal);
     }
   }
 
   async function welcome(peer: string, peerHasMissed: boolean): Promise<string> {
-    roster.heard(peer);
-    mail.giveUpOn(peer);
+    membership.heard(peer);
+    rpc.giveUpOn(peer);
     if (peerHasMissed) node.followers.change();
     // A node that was alone has not shown its running queries yet.
     await sharedCap.reconcile();
-    return link.id;
+    return connection.id;
   }
 
   function status(): PeersStatus {
-    return link.isUp ? { redis: 'up', nodes: roster.alive.length + 1 } : { redis: 'down', nodes: 1 };
+    return connection.isUp
+      ? { redis: 'up', nodes: membership.alive.length + 1 }
+      : { redis: 'down', nodes: 1 };
   }
 
   return {
@@ -118,34 +127,34 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
     status,
     async start(open) {
       // Joining comes first, so that even this node's first query is under the cluster's cap.
-      opened ??= link.open().then(() => joined);
+      opened ??= connection.open().then(() => joined);
       await opened;
       if (!scope) await learnScope(open);
     },
     async announce(table) {
-      if (link.isUp) link.publish('insert', table).catch(onError);
-      const answers = await mail.askAll({ type: 'sync' }, WAIT_MS, roster.alive.length + 1);
+      if (connection.isUp) connection.publish('insert', table).catch(onError);
+      const answers = await rpc.askAll({ type: 'sync' }, WAIT_MS, membership.alive.length + 1);
       if (answers.includes(null)) node.notified(table);
     },
     polled(snapshot) {
-      void mail
+      void rpc
         .tell({ type: 'polled', scope, snapshot })
         .then((isSent) => isSent || node.polled(snapshot, true));
     },
     everythingChanged() {
       node.followers.change();
-      void mail.tell({ type: 'changed' });
+      void rpc.tell({ type: 'changed' });
     },
     async hold(holds) {
-      if (link.isUp) await syncHolds(link, node.holds).catch(onError);
-      return (await spreadHold(mail, holds)) === true;
+      if (connection.isUp) await syncHolds(connection, node.holds).catch(onError);
+      return (await spreadHold(rpc, holds)) === true;
     },
-    share: (plan, loader) => sharing.share(plan, loader),
+    borrowerOf: (plan) => ownership.borrowerOf(plan),
     createLimiter: (options) =>
       new RateLimiterRedis({
         ...options,
-        storeClient: link.redis,
-        keyPrefix: link.key('rate'),
+        storeClient: connection.redis,
+        keyPrefix: connection.key('rate'),
         rejectIfRedisNotReady: true,
         // A client that is over its rate is refused without asking Redis again.
         inMemoryBlockOnConsumed: options.points + 1,
@@ -153,9 +162,8 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       }),
     async close() {
       isClosing = true;
-      await mail.askAll({ type: 'left' }, WAIT_MS, 1);
-      link.close();
-      sharing.close();
+      await rpc.askAll({ type: 'left' }, WAIT_MS, 1);
+      connection.close();
     },
   };
 }

@@ -3,7 +3,7 @@ import { digest } from '../../digest.ts';
 import type { Settings } from '../../settings.ts';
 
 /** Raise it when fingerprints or results change their form, so that old and new nodes keep apart. */
-const PROTOCOL = 1;
+const PROTOCOL = 2;
 
 /**
  * Equal on nodes that get the same answer to the same query. ClickHouse is asked, because two URLs may lead

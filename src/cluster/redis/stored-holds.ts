@@ -1,7 +1,7 @@
+import { type Hold, type Holds, holdSchema } from '../../changes/holds.ts';
 import { ClientError } from '../../errors.ts';
-import { type Hold, type Holds, holdSchema } from '../holds.ts';
-import type { Link } from './link.ts';
-import type { Mail } from './mail.ts';
+import type { RedisConnection } from './connection.ts';
+import type { Rpc } from './rpc.ts';
 
 const CONFIRM_MS = 5000;
 
@@ -14,9 +14,15 @@ const MERGE = `
   return redis.call('ZRANGE', KEYS[1], 0, -1)`;
 
 /** Merges both ways, so a new node learns the holds, and an emptied Redis gets them back. */
-export async function syncHolds(link: Link, holds: Holds): Promise<void> {
+export async function syncHolds(connection: RedisConnection, holds: Holds): Promise<void> {
   const own = holds.all.flatMap((hold) => [hold.keptUntilMs, JSON.stringify(hold)]);
-  const stored = (await link.redis.eval(MERGE, 1, link.key('holds'), Date.now(), ...own)) as string[];
+  const stored = (await connection.redis.eval(
+    MERGE,
+    1,
+    connection.key('holds'),
+    Date.now(),
+    ...own,
+  )) as string[];
   holds.merge(stored.map((text) => holdSchema.parse(JSON.parse(text))));
 }
 
@@ -29,8 +35,8 @@ export interface Confirmation {
 }
 
 /** Waits until every node has applied the hold. Gives whether a view reads its table, or undefined without nodes. */
-export async function spreadHold(mail: Mail, holds: readonly Hold[]): Promise<boolean | undefined> {
-  const answers = (await mail.askAll({ type: 'hold', holds }, CONFIRM_MS)) as (Confirmation | null)[];
+export async function spreadHold(rpc: Rpc, holds: readonly Hold[]): Promise<boolean | undefined> {
+  const answers = (await rpc.askAll({ type: 'hold', holds }, CONFIRM_MS)) as (Confirmation | null)[];
   // A node that is cut off from Redis would go on reading the table. One that misses a release only stays stale.
   const isRelease = holds.every(({ untilMs }) => untilMs === 0);
   if (answers.some((answer) => !answer || (!isRelease && answer.nodes > answers.length))) {

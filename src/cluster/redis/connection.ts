@@ -14,7 +14,7 @@ const MISCONFIGURED = /^(WRONGPASS|NOAUTH|NOPERM|DENIED|ERR (AUTH|invalid passwo
 /** Every node hears `insert` (writers), `nodes` (other nodes) and `slots` (the cap). */
 export type Channel = 'insert' | 'nodes' | 'slots' | `node:${string}`;
 
-interface LinkEvents {
+interface ConnectionEvents {
   up: [];
   /** Also when the first attempt fails. Messages may have been missed since a little before. */
   down: [cause: Error];
@@ -24,10 +24,10 @@ interface LinkEvents {
 }
 
 /**
- * A connection for commands and one for listening, kept alive. The link is up while what the first
+ * A connection for commands and one for listening, kept alive. The connection is up while what the first
  * publishes comes back on the second, which also finds out a connection that died without a word.
  */
-export class Link extends EventEmitter<LinkEvents> {
+export class RedisConnection extends EventEmitter<ConnectionEvents> {
   readonly id = randomUUID();
   readonly inbox: Channel = `node:${this.id}`;
   readonly redis: Redis;
@@ -90,7 +90,7 @@ export class Link extends EventEmitter<LinkEvents> {
     return failure;
   }
 
-  /** Gives how many heard it. A failure takes the link down, so that a lost message is always followed by `up`. */
+  /** Gives how many heard it. A failure takes the connection down, so that a lost message is always followed by `up`. */
   async publish(channel: Channel, text: string): Promise<number> {
     try {
       return await this.redis.publish(this.key(channel), text);
@@ -102,7 +102,7 @@ export class Link extends EventEmitter<LinkEvents> {
 
   close(): void {
     clearInterval(this.#timer);
-    this.#fail(new Error('The link was closed.'));
+    this.#fail(new Error('The connection was closed.'));
     this.#state = 'closed';
     for (const client of [this.redis, this.#listener]) client.disconnect();
   }

@@ -1,17 +1,14 @@
 import { LRUCache } from 'lru-cache';
 import type { Instance } from './instance.ts';
 
+/** How long an instance stays after its last use. */
 export const LINGER_MS = 5000;
 
-/** A result is held as text and as objects, which take about twice as much again. */
-const BYTES_PER_CHARACTER = 3;
-const INSTANCE_BYTES = 1024;
-
 /**
- * The result cache: instances without subscribers, kept for the next query or reconnect. They are not
- * refreshed, and go when they have lingered for long enough or their memory is needed.
+ * The instances that nobody is watching, kept for the next query, reconnect or other node. They go when their
+ * time is up or their memory is needed.
  */
-export class Linger {
+export class ResultCache {
   readonly #evictions: LRUCache<Instance, () => void>;
 
   constructor(maxBytes: number) {
@@ -25,10 +22,12 @@ export class Linger {
     });
   }
 
-  add(instance: Instance, evict: () => void): void {
-    const size = INSTANCE_BYTES + BYTES_PER_CHARACTER * (instance.result?.facts.content.json.length ?? 0);
+  /** Adding an instance again weighs it again. */
+  add(instance: Instance, forMs: number, evict: () => void): void {
+    const size = instance.bytes;
+    this.remove(instance);
     if (size > this.#evictions.maxSize) evict();
-    else this.#evictions.set(instance, evict, { size });
+    else this.#evictions.set(instance, evict, { size, ttl: forMs });
   }
 
   remove(instance: Instance): void {

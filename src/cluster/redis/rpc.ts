@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Channel, Link } from './link.ts';
+import type { Channel, RedisConnection } from './connection.ts';
 import type { Message } from './messages.ts';
 
 /** Redis drops a listener that falls some megabytes behind, so larger bodies travel through a key. */
@@ -26,20 +26,20 @@ interface Pending {
 }
 
 /** Messages, questions and answers between nodes. An answer that does not come is null, never an error. */
-export class Mail {
+export class Rpc {
   readonly #pending = new Map<number, Pending>();
   readonly #serving = new Map<string, AbortController>();
   #asked = 0;
 
   constructor(
-    private readonly link: Link,
+    private readonly connection: RedisConnection,
     private readonly handle: Handler,
     private readonly onError: (error: unknown) => void,
   ) {
-    link.on('message', (channel, text) => {
-      if (channel === 'nodes' || channel === link.inbox) this.#receive(text, channel).catch(onError);
+    connection.on('message', (channel, text) => {
+      if (channel === 'nodes' || channel === connection.inbox) this.#receive(text, channel).catch(onError);
     });
-    link.on('down', () => {
+    connection.on('down', () => {
       for (const pending of this.#pending.values()) pending.end();
       for (const serving of this.#serving.values()) serving.abort();
     });
@@ -50,7 +50,7 @@ export class Mail {
     return (await this.#send('nodes', {}, message)) > 0;
   }
 
-  /** Waits until the node answers, `signal` aborts, the link goes down or `giveUpOn` is called. */
+  /** Waits until the node answers, `signal` aborts, the connection goes down or `giveUpOn` is called. */
   ask(node: string, message: Message, signal: AbortSignal): Promise<unknown> {
     const ask = ++this.#asked;
     return new Promise((resolve) => {
@@ -99,17 +99,17 @@ export class Mail {
 
   /** Gives how many heard it, or -1 if it could not be sent. */
   async #send(channel: Channel, fields: Omit<Header, 'from'>, body: unknown): Promise<number> {
-    const { link } = this;
-    if (!link.isUp) return -1;
-    const header = { ...fields, from: link.id };
+    const { connection } = this;
+    if (!connection.isUp) return -1;
+    const header = { ...fields, from: connection.id };
     const text = JSON.stringify(body);
     try {
       if (channel === 'nodes' || text.length <= LONGEST_INLINE) {
-        return await link.publish(channel, `${JSON.stringify(header)}\n${text}`);
+        return await connection.publish(channel, `${JSON.stringify(header)}\n${text}`);
       }
       const parcel = randomUUID();
-      await link.redis.set(link.key(`parcel:${parcel}`), text, 'PX', PARCEL_LIFE_MS);
-      return await link.publish(channel, `${JSON.stringify({ ...header, parcel })}\n`);
+      await connection.redis.set(connection.key(`parcel:${parcel}`), text, 'PX', PARCEL_LIFE_MS);
+      return await connection.publish(channel, `${JSON.stringify({ ...header, parcel })}\n`);
     } catch (error) {
       this.onError(error);
       return -1;
@@ -137,6 +137,9 @@ export class Mail {
   }
 
   async #collect(parcel: string): Promise<string> {
-    return (await this.link.redis.getdel(this.link.key(`parcel:${parcel}`)).catch(this.onError)) ?? 'null';
+    return (
+      (await this.connection.redis.getdel(this.connection.key(`parcel:${parcel}`)).catch(this.onError)) ??
+      'null'
+    );
   }
 }

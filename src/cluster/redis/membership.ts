@@ -1,10 +1,10 @@
-import { BEAT_MS, PATIENCE_BEATS } from './link.ts';
+import { BEAT_MS, PATIENCE_BEATS } from './connection.ts';
 
 /** A node that falls silent may only be cut off from Redis. Its share of the cap is kept free for this long. */
 const MEMORY_BEATS = 60_000 / BEAT_MS;
 
-/** The other nodes, as far as this one knows. It stands still while the link is down. */
-export class Roster {
+/** The other nodes, as far as this one knows. It stands still while the connection is down. */
+export class Membership {
   readonly #silentBeats = new Map<string, number>();
 
   /** `onGone` is called when a node leaves or falls silent. */
@@ -37,7 +37,7 @@ export class Roster {
   }
 
   /** After a gap, no node counts as alive until it is heard again. */
-  doubtAll(): void {
+  markAllSilent(): void {
     for (const node of this.#silentBeats.keys()) this.#silentBeats.set(node, PATIENCE_BEATS);
   }
 }

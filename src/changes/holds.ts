@@ -28,6 +28,10 @@ export class Holds {
     return this.all.filter(({ untilMs }) => untilMs > Date.now());
   }
 
+  status(): { table: string; until: string }[] {
+    return this.inForce.map(({ table, untilMs }) => ({ table, until: new Date(untilMs).toISOString() }));
+  }
+
   /**
    * Whether a `database.table` is on hold, under that name or its bare one. A later release under either name
    * frees it. So releasing one database's table leaves the others of that name held.

@@ -1,0 +1,32 @@
+import type { QueryPlan } from '../plans/plan.ts';
+import type { Plans } from '../plans/plan-catalog.ts';
+import { heldError } from './follower.ts';
+import type { Followers } from './followers.ts';
+
+function ignore(): void {}
+
+/**
+ * A hold freezes a view as a whole. Feeds and lookups are read piece by piece, so each of their reads fails
+ * instead if its table is on hold at any time before it ends.
+ */
+export function honouringHolds(plans: Plans, followers: Followers): Plans {
+  function honouring<Plan extends QueryPlan>(plan: Plan): Plan {
+    const read: QueryPlan['read'] = async (...args) => {
+      let wasHeld = false;
+      const held = (): void => {
+        wasHeld = true;
+      };
+      const unfollow = followers.follow(plan.sources, { changed: ignore, unreachable: ignore, held });
+      try {
+        const rows = wasHeld ? [] : await plan.read(...args);
+        if (wasHeld) throw heldError();
+        return rows;
+      } finally {
+        unfollow();
+      }
+    };
+    return { ...plan, read };
+  }
+  const lookups = new Map([...plans.lookups].map(([name, plan]) => [name, honouring(plan)]));
+  return { ...plans, feeds: plans.feeds.map(honouring), lookups };
+}

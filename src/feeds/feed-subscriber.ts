@@ -1,0 +1,214 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Charge } from '../budget.ts';
+import { heldError } from '../changes/follower.ts';
+import { Mailbox, type Update, type UpdateSource } from '../delivery/mailbox.ts';
+import { type ClientError, toClientError } from '../errors.ts';
+import { retryDelayMs } from '../live/schedule.ts';
+import { ChainCursor, type Entry } from './chain.ts';
+import { NO_ROWS, type Page } from './feed-source.ts';
+import { type FeedState, type FeedUpdate, feedUpdate } from './feed-update.ts';
+import { BYTES_PER_KEY, type Floor, type Position, sizeOf } from './position.ts';
+import { sweep } from './sweep.ts';
+import { SOON_MS, type Tail, type TailListener } from './tail.ts';
+
+export interface SubscriberParts {
+  /** Lets this subscriber run queries of its own, or refuses. The function that it gives ends that. */
+  admit(): Promise<() => void>;
+  onLeave(): void;
+}
+
+/** What a subscriber has while it reads from ClickHouse by itself. */
+interface CatchUp {
+  /** Continues the work, which waits for the client to read or for the tail to start. */
+  resume?: () => void;
+  /** Ends its admission. */
+  release?: () => void;
+}
+
+/**
+ * One subscription to a feed. It follows the tail's chain. When it starts, resumes or falls too far behind, it
+ * first catches up by itself, a page each time that the client reads. `feed.ts` says why a row comes once.
+ */
+export class FeedSubscriber implements UpdateSource, TailListener {
+  readonly mailbox = new Mailbox(this);
+  readonly #left = new AbortController();
+  readonly #cursor = new ChainCursor();
+  /** For what it keeps apart from the tail: its own page and its own position. */
+  readonly #charge: Charge;
+  /** Undefined while it follows the chain. */
+  #catchUp: CatchUp | undefined;
+  /** What the client gets before anything from the chain. */
+  #outbox: Update | undefined;
+  /** What the client was last told. */
+  #state: FeedState | undefined;
+
+  constructor(
+    readonly clientId: string,
+    private readonly tail: Tail,
+    private readonly parts: SubscriberParts,
+  ) {
+    this.#charge = tail.source.services.budget.charge(clientId, 0);
+    tail.add(this);
+  }
+
+  get entry(): Entry | undefined {
+    const { place } = this.#cursor;
+    return place.kind === 'in chain' ? place.entry : undefined;
+  }
+
+  /** Starts at the tail, with its newest rows. */
+  start(last: number): void {
+    void this.#catchUpBy(async () => {
+      const { greeting } = await this.#joinChain();
+      const page = last > 0 ? await this.tail.newest(last, () => this.#admit()) : NO_ROWS;
+      this.#reserve(page.heapBytes + page.keys.length * BYTES_PER_KEY);
+      for (const key of page.keys) {
+        this.#cursor.own ??= this.tail.source.position();
+        this.#cursor.own.add(key);
+      }
+      const stale = greeting.envelope.stale || this.tail.isStale;
+      await this.#send(last > 0 ? feedUpdate(page, { ...greeting.envelope, stale }) : greeting);
+      return true;
+    });
+  }
+
+  /** Starts from a cursor. */
+  resume(floor: Floor): void {
+    this.#sweepFrom(this.tail.source.position(floor));
+  }
+
+  take(): Update | undefined {
+    const update = this.#outbox ?? (this.#catchUp ? undefined : this.#nextInChain());
+    if (!update) return undefined;
+    const { envelope, notice } = update as Partial<FeedUpdate>;
+    this.#state = envelope ?? this.#state;
+    this.#outbox = notice;
+    this.#catchUp?.resume?.();
+    return update;
+  }
+
+  notify(): void {
+    const { entry } = this;
+    if (entry && this.tail.isTooFarAheadOf(entry)) {
+      this.#cursor.place = { kind: 'behind', mark: entry.mark };
+      // The mark keeps keys alive that the tail will forget. The client can resume from its cursor instead.
+      const refusal = this.#charge.replace(
+        (sizeOf(entry.mark) + (this.#cursor.own?.size ?? 0)) * BYTES_PER_KEY,
+      );
+      if (refusal) this.mailbox.close(refusal);
+    }
+    this.#catchUp?.resume?.();
+    this.mailbox.wake();
+  }
+
+  leave(): void {
+    this.#left.abort();
+    this.#cursor.place = { kind: 'outside' };
+    this.#charge.release();
+    this.#catchUp?.resume?.();
+    this.tail.remove(this);
+    this.parts.onLeave();
+  }
+
+  #nextInChain(): FeedUpdate | undefined {
+    const { place, own } = this.#cursor;
+    if (place.kind === 'behind') {
+      const position = own ?? this.tail.source.position();
+      position.absorb(place.mark);
+      this.#sweepFrom(position);
+      return undefined;
+    }
+    const update = this.#cursor.next(this.#state);
+    if (own) this.#charge.replace((this.#cursor.own?.size ?? 0) * BYTES_PER_KEY);
+    return update;
+  }
+
+  #sweepFrom(position: Position): void {
+    const { source } = this.tail;
+    this.#cursor.own = position;
+    void this.#catchUpBy(async () => {
+      const { greeting, mark } = await this.#joinChain();
+      await this.#admit();
+      const session = source.open(this.#state !== undefined, this.#left.signal);
+      const send = (page: Page): Promise<void> =>
+        this.#send(feedUpdate(page, source.stateOf(position, session)));
+      const reserve = (bytes: number): void => this.#reserve(bytes);
+      const isComplete = await sweep({
+        source,
+        session,
+        position,
+        payer: this.clientId,
+        reserve,
+        onPage: send,
+      });
+      if (this.#state?.stale !== session.fromBackup) await send(NO_ROWS);
+      // A replica that lags may have had fewer rows than the tail. Future-dated rows do not count: they may be deleted.
+      const presentMs = position.floor.atMs + source.plan.definition.graceMs;
+      return isComplete && position.keepsUpWith(mark, presentMs + SOON_MS) && !greeting.envelope.stale;
+    });
+  }
+
+  /** Repeats `work` until it gives true. Meanwhile the client learns of the first failure in each run of them. */
+  async #catchUpBy(work: () => Promise<boolean>): Promise<void> {
+    const { signal } = this.#left;
+    const pause = (forMs: number): Promise<void> => sleep(forMs, undefined, { signal }).catch(() => {});
+    this.#catchUp = {};
+    for (let failures = 0; !signal.aborted; ) {
+      try {
+        if (await work()) break;
+        failures = 0;
+        await pause(SOON_MS);
+      } catch (cause) {
+        const error = toClientError(cause);
+        if (!signal.aborted && (failures++ === 0 || this.#state?.stale === false)) await this.#report(error);
+        await pause(retryDelayMs(failures, error.retryAfterMs !== undefined, Math.random()));
+      }
+    }
+    this.#catchUp.release?.();
+    this.#catchUp = undefined;
+    if (this.entry) this.#charge.replace((this.#cursor.own?.size ?? 0) * BYTES_PER_KEY);
+    this.mailbox.wake();
+  }
+
+  #report(error: ClientError): Promise<void> {
+    // The tail has logged an outage, once for all its subscribers.
+    if (!error.retryAfterMs && error !== this.tail.failure) this.tail.source.warn(error);
+    return this.#send(this.#state ? feedUpdate(NO_ROWS, { ...this.#state, stale: true }) : { error });
+  }
+
+  /** Takes its place at the head of the chain, once there is one. */
+  async #joinChain(): Promise<Pick<Entry, 'greeting' | 'mark'>> {
+    const { tail } = this;
+    await this.#until(() => tail.head !== undefined || tail.failure !== undefined);
+    if (!tail.head) throw tail.failure;
+    this.#cursor.place = { kind: 'in chain', entry: tail.head };
+    // Not the entry itself, which would keep the whole chain after it alive.
+    return { greeting: tail.head.greeting, mark: tail.head.mark };
+  }
+
+  async #admit(): Promise<void> {
+    if (this.tail.isHeld) throw heldError();
+    const catchUp = this.#catchUp as CatchUp;
+    catchUp.release ??= await this.parts.admit();
+  }
+
+  #reserve(bytes: number): void {
+    const refusal = this.#charge.replace(bytes);
+    if (refusal) throw refusal;
+  }
+
+  /** Resolves once the client has taken it. */
+  async #send(update: Update): Promise<void> {
+    this.#outbox = update;
+    this.mailbox.wake();
+    await this.#until(() => this.#outbox === undefined);
+  }
+
+  async #until(condition: () => boolean): Promise<void> {
+    while (!condition() && !this.#left.signal.aborted) {
+      await new Promise<void>((resolve) => {
+        (this.#catchUp as CatchUp).resume = resolve;
+      });
+    }
+  }
+}

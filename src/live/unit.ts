@@ -1,0 +1,29 @@
+import type { Sources } from '../analysis/sources.ts';
+import type { Loader } from '../loaders/loader.ts';
+import type { ViewPlan } from '../plans/plan.ts';
+
+/**
+ * What is refreshed as one, and gives its subscribers one result. Nothing in `live/` knows how many
+ * queries or views lie behind its loader.
+ */
+export interface RefreshUnit {
+  readonly name: string;
+  readonly sources: Sources;
+  readonly throttleMs: number;
+  readonly everyMs: number;
+  /** The parameter whose values share a refresh. */
+  readonly batchBy: string | undefined;
+  /** The fields that identify a row of the result, for diffs. */
+  readonly key: readonly string[] | undefined;
+  /** The same rows in another order are a new result. */
+  readonly orderMatters: boolean;
+  readonly load: Loader;
+}
+
+export function unitOfView(
+  { definition, followed, everyMs, orderMatters }: ViewPlan,
+  load: Loader,
+): RefreshUnit {
+  const { name, throttleMs, batchBy, key } = definition;
+  return { name, sources: followed, throttleMs, everyMs, batchBy, key, orderMatters, load };
+}
