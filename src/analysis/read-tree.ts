@@ -59,7 +59,7 @@ async function read(reading: Reading, statement: Statement, args?: Arguments): P
     called: (name, given) => openCall(reading, name, given),
   };
   const ask = (): Promise<Line> =>
-    explainAll(database, statement, (name) => lineage?.find(name)?.engine === 'View');
+    explainAll(database, statement, (name) => lineage?.find(name)?.select.includes('{') === true);
   const root = await (lineage?.once(JSON.stringify(statement), ask) ?? ask()).then(
     (line) => readSource(line, scope),
     (error) => {
@@ -74,9 +74,9 @@ async function read(reading: Reading, statement: Statement, args?: Arguments): P
 async function explainAll(
   database: Database,
   { sql, params }: Statement,
-  isView: (name: string) => boolean,
+  takesParameters: (name: string) => boolean,
 ): Promise<Line> {
-  const revealed = revealViews(revealParameters(sql), isView);
+  const revealed = revealViews(revealParameters(sql), takesParameters);
   const line = await explain(database, { sql: revealed, params });
   const hidesScalar = ({ attributes, children }: Line): boolean =>
     attributes.function_name === '__getScalar' || children.some(hidesScalar);

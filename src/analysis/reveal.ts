@@ -57,14 +57,14 @@ export function revealParameters(sql: string): string {
  * A parameterised view shows without its arguments, so a subquery that selects them is joined to it.
  * The query in `view()` shows unresolved, so it becomes a plain subquery.
  */
-export function revealViews(sql: string, isView: (name: string) => boolean): string {
+export function revealViews(sql: string, takesParameters: (name: string) => boolean): string {
   return rewrite(sql, (tokens, at) => {
     const open = at + (tokens[at + 1]?.text === '.' ? 3 : 1);
     if (tokens[open]?.text !== '(' || !startsTable(tokens, at)) return undefined;
     const name = tokens.slice(at, open).map((token) => nameOf(token) ?? token.text);
     const inside = bracketed(tokens, open);
     const last = open + inside.length + 1;
-    const revealed = (part: readonly Token[]): string => revealViews(textOf(sql, part), isView);
+    const revealed = (part: readonly Token[]): string => revealViews(textOf(sql, part), takesParameters);
     if (name.join('') === 'view') {
       // Unlike a subquery, it does not see the WITH queries around it.
       const names = inside.map(nameOf);
@@ -73,7 +73,7 @@ export function revealViews(sql: string, isView: (name: string) => boolean): str
         .some((token, index) => names.includes(nameOf(token) ?? '') && namesWithQuery(tokens, index));
       return isHidden ? undefined : { last, text: `(${revealed(inside)})` };
     }
-    if (!isView(name.join(''))) return undefined;
+    if (!takesParameters(name.join(''))) return undefined;
     const args = splitAt(inside, ',').map(
       ([key, , ...value]) => `toString(${revealed(value)}) AS \`${ARGUMENT_MARK}${nameOf(key)}\``,
     );

@@ -1,7 +1,7 @@
 import { type Refusals, refuseIf } from './batching-refusals.ts';
 import { print, printColumn } from './print.ts';
 import type { Expression, Join, Node, Query, Source } from './tree.ts';
-import { callsOf, columnNamesOf, isAggregating, nodesOf } from './walk.ts';
+import { callsOf, columnNamesOf, findAll, isAggregating, nodesOf } from './walk.ts';
 
 /** What is known of the rows at one step of a query. Expressions are given as they print. */
 interface Rows {
@@ -47,7 +47,9 @@ export class Separation {
     const isFinal =
       this.statement.isFinal || nodesOf([query.from]).some((node) => 'isFinal' in node && node.isFinal);
     refuseIf(isFinal && nodesOf(query.prewhere).some(this.#isBatch), this.refusals.prewhere);
-    const filtered = this.#filtered(this.#rowsOf(query.from), [...query.prewhere, ...query.where]);
+    // PREWHERE runs before the joins. It is as good as WHERE only on a table whose rows no join pads or picks from.
+    const early = query.prewhere.filter((condition) => readsOnly(sidesOf(query.from, true), condition));
+    const filtered = this.#filtered(this.#rowsOf(query.from), [...early, ...query.where]);
     refuseIf(filtered.needsFilter, this.refusals.join);
     const { owners } = this.#filtered(this.#grouped(filtered, query), query.having);
     if (owners.length === 0) return [];
@@ -64,25 +66,27 @@ export class Separation {
 
   #rowsOf(source: Source): Rows {
     if (source.kind === 'arrayJoin') return this.#rowsOf(source.from);
-    if (source.kind === 'join')
-      return this.#joined(source, this.#rowsOf(source.left), this.#rowsOf(source.right));
+    if (source.kind === 'join') return this.#joined(source);
     const names = columnNamesOf(source);
     return { owners: this.ownersOf(source).map((at) => printColumn(source.id, names[at] ?? '')), equal: [] };
   }
 
-  #joined({ type, strictness, on: conditions }: Join, left: Rows, right: Rows): Rows {
-    const [kept, other] = type === 'RIGHT' ? [right, left] : [left, right];
+  #joined(join: Join): Rows {
+    const { type, strictness } = join;
+    const [keptSide, otherSide] = type === 'RIGHT' ? [join.right, join.left] : [join.left, join.right];
+    const [kept, other] = [this.#rowsOf(keptSide), this.#rowsOf(otherSide)];
     if (type === 'FULL') {
       refuseIf(kept.owners.length + other.owners.length > 0, this.refusals.join);
       return INDEPENDENT;
     }
     const isInner = type !== 'LEFT' && type !== 'RIGHT';
-    const on = equalitiesIn(conditions);
-    const equal = isInner ? [...kept.equal, ...other.equal, ...on] : kept.equal;
+    const equal = isInner ? [...kept.equal, ...other.equal, ...equalitiesIn(join.on)] : kept.equal;
     if (other.owners.length === 0) return withEquals({ ...kept, equal });
 
-    const isOthers = (one: string): boolean => other.owners.includes(one);
-    const partners = on.flatMap((pair) => (pair.some(isOthers) ? pair.filter((one) => !isOthers(one)) : []));
+    // The expressions of the kept side that the join matches with the other side's owner.
+    const partners = equalPairsIn(join.on)
+      .filter((pair) => pair.some((one) => other.owners.includes(print(one))))
+      .flatMap((pair) => pair.filter((one) => readsOnly(sidesOf(keptSide), one)).map((one) => print(one)));
     if (kept.owners.length > 0) {
       refuseIf(!partners.some((one) => kept.owners.includes(one)), this.refusals.join);
       return withEquals({ ...kept, equal });
@@ -132,10 +136,32 @@ export class Separation {
 }
 
 /** The pairs of expressions that the conditions hold equal. */
+function equalPairsIn(conditions: readonly Expression[]): (readonly Expression[])[] {
+  return conditions.flatMap((node) => (node.kind === 'call' && node.name === 'equals' ? [node.args] : []));
+}
+
 function equalitiesIn(conditions: readonly Expression[]): string[][] {
-  return conditions.flatMap((node) =>
-    node.kind === 'call' && node.name === 'equals' ? [node.args.map((arg) => print(arg))] : [],
-  );
+  return equalPairsIn(conditions).map((pair) => pair.map((one) => print(one)));
+}
+
+/** The ids of all that is joined in a source, or only of those for which filtering before or after is the same. */
+function sidesOf(source: Source, onlyFilterable = false): string[] {
+  if (source.kind === 'arrayJoin') return [source.id, ...sidesOf(source.from, onlyFilterable)];
+  if (source.kind !== 'join') return [source.id];
+  const { type, strictness, left, right } = source;
+  const isPlain = /^(INNER|CROSS|COMMA)$/.test(type) && strictness === 'ALL';
+  const filterable = type === 'FULL' ? [] : [type === 'RIGHT' ? right : left];
+  return [
+    source.id,
+    ...(isPlain || !onlyFilterable ? [left, right] : filterable).flatMap((side) =>
+      sidesOf(side, onlyFilterable),
+    ),
+  ];
+}
+
+function readsOnly(sources: readonly string[], expression: Expression): boolean {
+  const columns = findAll('column', [expression], ({ kind }) => kind !== 'call' && kind !== 'lambda');
+  return columns.every(({ source }) => sources.includes(source));
 }
 
 /** Whatever equals an owner is one too. */

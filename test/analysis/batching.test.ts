@@ -74,6 +74,7 @@ describe('the Batching rule', () => {
       'view(SELECT * FROM plain)',
     ].map((source) => `SELECT shop, n FROM ${source} WHERE shop IN $`),
     `SELECT * FROM view(${OWN})`,
+    'SELECT shop, size AS n FROM orders LEFT JOIN shops ON id = shop PREWHERE shop IN $',
     'WITH 2 AS k SELECT above.shop AS shop, size AS n FROM above(least = k) JOIN shops ON id = above.shop WHERE shop IN $',
     `${chain('1')} WHERE shop IN $`,
     `${OWN} AND has((SELECT groupArray(size) FROM shops), n)`,
@@ -137,6 +138,12 @@ describe('the Batching rule', () => {
     ],
     ['SELECT id AS shop, size AS n FROM shops PREWHERE id IN $ SETTINGS final = 1', 'Write "WHERE shop IN'],
     [`${OWN} ORDER BY shop, n WITH FILL FROM 0 TO 6 INTERPOLATE`, 'Drop FROM or INTERPOLATE'],
+    ['SELECT shop, size AS n FROM orders o RIGHT JOIN shops ON o.n = size PREWHERE shop IN $', MISPLACED],
+    [
+      `SELECT toUInt32(b.n) AS shop, size AS n FROM shops LEFT JOIN (${OWN}) b ON size = b.n AND b.shop = toUInt32(b.n)
+      WHERE toUInt32(b.n) IN $`,
+      'INNER or LEFT JOIN',
+    ],
     [chain('shop IN $'), 'out of the recursive query'],
     [
       `${IDS} SELECT shop, total AS n FROM orders CROSS JOIN total_of(ids = ids) WHERE shop IN ids`,
@@ -221,6 +228,7 @@ describe('the Batching rule', () => {
     expect(await problemsOf(clickhouse, schema)).toMatchObject([{ mend: 'Write "LIMIT 1 BY shop".' }]);
   });
 
+  // For a longer search: SEED=5 npx vitest run analysis/batching -t generated
   test('promise 8: every generated query that it accepts gives each value what that value gets alone', async () => {
     const step = (...forms: ((rows: string) => string)[]) => fc.constantFrom(...forms);
     const steps = step(
@@ -231,6 +239,8 @@ describe('the Batching rule', () => {
       (r) => `SELECT max(t.shop) AS shop, n FROM ${r} t GROUP BY n`,
       (r) => `SELECT shop, sum(t.n) OVER (PARTITION BY shop) AS n FROM ${r} t`,
       (r) => `SELECT shop, sum(t.n) OVER () AS n FROM ${r} t`,
+      (r) => `SELECT shop, n FROM ${r} ORDER BY shop, n WITH FILL`,
+      (r) => `SELECT shop, sum(t.n) AS n FROM ${r} t GROUP BY ROLLUP(shop)`,
       (r) => `SELECT DISTINCT shop, n FROM ${r}`,
       (r) => `SELECT shop, n FROM ${r} ORDER BY n, shop LIMIT 2 BY shop`,
       (r) => `SELECT shop, n FROM ${r} ORDER BY n, shop LIMIT 1 BY n`,
@@ -271,7 +281,7 @@ describe('the Batching rule', () => {
       )
       .map(([first, rest]) => rest.reduce((sql, next) => next(`(${sql})`), first))
       .filter((sql) => sql.includes('$'));
-    const sample = [...new Set(fc.sample(queries, { seed: 4, numRuns: 200 }))];
+    const sample = [...new Set(fc.sample(queries, { seed: Number(process.env.SEED ?? 4), numRuns: 240 }))];
     const problems = await problemsOf(
       clickhouse,
       schemaOf(sample.map((sql, at) => field(sql, `v${at}`)).join('\n')),

@@ -27,6 +27,7 @@ export function checkForm(tree: Tree): { query: Query; table: TableName } {
   refuseIf(has(/^(join|arrayJoin)$/), 'it has a join');
   const { from, totals, having, qualify, interpolate } = query;
   const calls = findAll('call', [query]);
+  // Only a source has an id. Here it would be the right side of IN.
   const isInTable = calls.some(({ args }) => args.some((arg) => 'id' in arg));
   if (from.kind !== 'table' || isInTable) throw new Ineligible('it does not read one table');
   refuseIf(from.isFinal, 'it has FINAL');
