@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { Lineage } from '../analysis/lineage.ts';
 import { type Problem, SchemaError } from '../catalog/problems.ts';
 import { Refusal } from '../clickhouse/failures.ts';
 import { ClientError } from '../errors.ts';
@@ -55,8 +56,9 @@ export class CurrentPlans {
     const definitions = await readDefinitions(database, [...target.definitions.keys()]);
     if (isDeepStrictEqual(definitions, target.definitions)) return plan;
     const problems: Problem[] = [];
+    const lineage = await Lineage.read(database);
     // If retries are no longer safe, mutations without a key can still be served.
-    const renewed = await planInsert(database, definition, (problem) => problems.push(problem), false);
+    const renewed = await planInsert(lineage, definition, (problem) => problems.push(problem), false);
     if (renewed) return renewed;
     const message = 'The table no longer fits this mutation.';
     throw new ClientError('QUERY_FAILED', message, { cause: new SchemaError(problems) });

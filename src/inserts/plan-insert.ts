@@ -5,6 +5,7 @@ import {
   isListType,
   isNonNullType,
 } from 'graphql';
+import type { Lineage } from '../analysis/lineage.ts';
 import type { InsertDefinition } from '../catalog/definitions.ts';
 import { reachesDirective } from '../catalog/directives.ts';
 import { type Problem, placeOf, type Report } from '../catalog/problems.ts';
@@ -39,11 +40,12 @@ const SIGNATURE = 'Declare it as (rows: [YourInput!]!, idempotencyKey: String): 
 
 /** Holds a mutation against its table. Gives undefined after reporting any problem. */
 export async function planInsert(
-  database: Database,
+  lineage: Lineage,
   definition: InsertDefinition,
   report: Report,
   needsRetries = definition.field.args.some(({ name }) => name === 'idempotencyKey'),
 ): Promise<InsertPlan | undefined> {
+  const { database } = lineage;
   const problems: Problem[] = [];
   const check = <T>(step: () => T, place = definition.place): T | undefined =>
     attempt((problem) => problems.push(problem) && report(problem), place, definition.name, step);
@@ -53,7 +55,7 @@ export async function planInsert(
     }, place);
 
   const fields = check(() => rowFieldsOf(definition));
-  const target = await inspectTarget(database, definition.table).catch(fail);
+  const target = await inspectTarget(lineage, definition.table).catch(fail);
   if (!fields || !target) return undefined;
 
   const cells: Cell[] = [];

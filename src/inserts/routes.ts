@@ -1,5 +1,5 @@
 import type { Lineage } from '../analysis/lineage.ts';
-import type { TableDefinition as Table } from '../analysis/system-tables.ts';
+import type { TableDefinition } from '../analysis/system-tables.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
 
@@ -13,7 +13,7 @@ export interface Column {
 
 /** A table that an insert reaches, and where the rows go from there. */
 export interface Route {
-  readonly table: Table;
+  readonly table: TableDefinition;
   readonly columns: readonly Column[];
   readonly partitionKey: string;
   /** The `CREATE` statement. */
@@ -34,10 +34,11 @@ export interface Routing {
   readonly definitions: ReadonlyMap<string, Definition | undefined>;
 }
 
-export async function readRouting(database: Database, lineage: Lineage, first: Table): Promise<Routing> {
+export async function readRouting(lineage: Lineage, first: TableDefinition): Promise<Routing> {
+  const { database } = lineage;
   const definitions = new Map<string, Definition | undefined>();
 
-  async function routeOf(table: Table, selects: boolean, path: readonly string[]): Promise<Route> {
+  async function routeOf(table: TableDefinition, selects: boolean, path: readonly string[]): Promise<Route> {
     // Read before the columns, so that a table that is altered meanwhile is later found to have changed.
     const found = (await readDefinitions(database, [table.id])).get(table.id);
     if (!definitions.has(table.id)) definitions.set(table.id, found);
@@ -80,7 +81,7 @@ export function isOneOf(ids: readonly string[]): string {
   return `database IN (${half(0)}) AND name IN (${half(1)})`;
 }
 
-async function readColumns(database: Database, table: Table): Promise<Column[]> {
+async function readColumns(database: Database, table: TableDefinition): Promise<Column[]> {
   const rows = await database.rows<[string, string, string, string]>({
     sql: `SELECT name, type, default_kind, default_expression FROM system.columns
       WHERE database = {database:String} AND table = {table:String}`,
@@ -108,6 +109,6 @@ export function forwardsOf(route: Route): Route[] {
   return [route, ...(route.storage ? forwardsOf(route.storage) : [])];
 }
 
-export function isReplicated({ engine }: Table): boolean {
+export function isReplicated({ engine }: TableDefinition): boolean {
   return /^(Replicated|Shared)/.test(engine);
 }

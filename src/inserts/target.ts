@@ -1,8 +1,5 @@
-import { Lineage } from '../analysis/lineage.ts';
-import type { TableDefinition as Table } from '../analysis/system-tables.ts';
-import { readTableName } from '../analysis/table-names.ts';
-import { nearMiss } from '../catalog/problems.ts';
-import type { Database } from '../clickhouse/database.ts';
+import type { Lineage } from '../analysis/lineage.ts';
+import type { TableDefinition } from '../analysis/system-tables.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { forwardsOf, type Routing, readRouting } from './routes.ts';
@@ -20,14 +17,9 @@ export interface Target extends Routing {
 const UNWRITABLE_ENGINES = ['View', 'Merge', 'Dictionary'];
 
 /** Throws a `Mismatch` if the table is missing or cannot keep what is written to it. */
-export async function inspectTarget(database: Database, name: string): Promise<Target> {
-  const lineage = await Lineage.read(database);
-  const table = lineage.find(readTableName(name) ?? '');
-  if (!table) {
-    const known = [...lineage.tables.values()].map((other) => (name.includes('.') ? other.id : other.name));
-    throw new Mismatch(`There is no table "${name}" that this user can see.`, nearMiss(name, known));
-  }
-  const routing = await readRouting(database, lineage, table);
+export async function inspectTarget(lineage: Lineage, name: string): Promise<Target> {
+  const table = lineage.require(name);
+  const routing = await readRouting(lineage, table);
   const forwarded = forwardsOf(routing.route).map((route) => route.table);
   for (const next of forwarded) checkWritable(next, lineage.targetOf(next));
   return {
@@ -38,7 +30,7 @@ export async function inspectTarget(database: Database, name: string): Promise<T
   };
 }
 
-function checkWritable({ id, engine }: Table, destination: string | undefined): void {
+function checkWritable({ id, engine }: TableDefinition, destination: string | undefined): void {
   if (UNWRITABLE_ENGINES.includes(engine)) {
     throw new Mismatch(`${id} is a ${engine}, which takes no inserts.`, 'Name the table that it reads.');
   }

@@ -21,13 +21,11 @@ import { type InsertPlan, planInsert } from '../inserts/plan-insert.ts';
 import { attempt } from './attempt.ts';
 import { checkBatching } from './check-batching.ts';
 import { checkFeed } from './check-feed.ts';
-import type { LookupPlan, QueryPlan, ViewPlan } from './plan.ts';
+import type { FeedPlan, LookupPlan, ViewPlan } from './plan.ts';
 import { planInput } from './plan-input.ts';
 import { type Planning, planQuery } from './plan-query.ts';
 import { lookupsReached } from './reach.ts';
 import { gistOf, sqlProblem } from './sql-problem.ts';
-
-export type FeedPlan = QueryPlan<FeedDefinition>;
 
 export interface Plans {
   readonly views: readonly ViewPlan[];
@@ -52,12 +50,8 @@ export async function planCatalog(
 ): Promise<Plans> {
   const problems: Problem[] = [];
   const report = (problem: Problem): void => void problems.push(problem);
-  const planning: Planning = {
-    lineage: await Lineage.read(database),
-    lookups: catalog.lookups,
-    resolved,
-    report,
-  };
+  const lineage = await Lineage.read(database);
+  const planning: Planning = { lineage, lookups: catalog.lookups, resolved, report };
   const queue = new PQueue({ concurrency: CHECKS_AT_ONCE });
 
   async function planAll<D extends Definition, P>(
@@ -73,11 +67,12 @@ export async function planCatalog(
     return plans.filter((one) => one !== undefined) as P[];
   }
 
+  // These go first, while the lineage is newest: it says where their rows end up.
+  const inserts = await planAll(catalog.inserts, (insert) => planInsert(lineage, insert, report));
   const lookupPlans = await planAll(catalog.lookups, (lookup) => planLookup(planning, lookup));
   const lookups = new Map(lookupPlans.map((plan) => [plan.definition.name, plan]));
   const views = await planAll(catalog.views, (view) => planView(planning, view, lookups));
   const feeds = await planAll(catalog.feeds, (feed) => planFeed(planning, feed));
-  const inserts = await planAll(catalog.inserts, (insert) => planInsert(database, insert, report));
   if (problems.length > 0) throw new SchemaError(problems);
   return { views, feeds, lookups, inserts };
 }
