@@ -1,8 +1,9 @@
 import type { Bound } from '../clickhouse/database.ts';
 import { quoteString, unquote } from '../sql/quote.ts';
 import { type Line, literalOf, under, unknownPartOf } from './explain.ts';
+import { call, knownValueOf, stringOf, unknown } from './nodes.ts';
 import { ARGUMENT_MARK, PARAMETER_MARK, SUBQUERY_MARK } from './reveal.ts';
-import type { Call, Expression, Join, Query, Sort, Source, Unknown } from './tree.ts';
+import type { Expression, Join, Query, Sort, Source, Unknown } from './tree.ts';
 import { conjunctsOf } from './walk.ts';
 
 /** What the lines of one statement refer to. */
@@ -24,14 +25,6 @@ const TOTALS: Readonly<Record<string, string>> = {
   grouping_sets: 'GROUPING SETS',
 };
 
-export function unknown(within: string, reason: string, children: readonly Expression[] = []): Unknown {
-  return { kind: 'unknown', id: '', within, reason, children };
-}
-
-export function knownValueOf(node: Expression | undefined): Bound | undefined {
-  return node && 'value' in node ? node.value : undefined;
-}
-
 export async function readSource(line: Line, scope: Scope): Promise<Source> {
   const { id = '', final, sample_size } = line.attributes;
   const [count, of = 1] = sample_size?.split('/').map(Number) ?? [];
@@ -52,12 +45,9 @@ async function readKnownSource(line: Line, scope: Scope): Promise<Source> {
       return (await sources(/^MATERIALIZED/))[0] ?? scope.table(table_name);
     case 'TABLE_FUNCTION': {
       // Here a bare name is that of a database or a table.
-      const args = under(line, 'ARGUMENTS').map((arg): Expression | Promise<Expression> => {
-        const { identifier } = arg.attributes;
-        return identifier
-          ? { kind: 'constant', type: 'String', value: quoteString(identifier) }
-          : readExpression(arg, scope);
-      });
+      const args = under(line, 'ARGUMENTS').map(async (arg) =>
+        arg.attributes.identifier ? stringOf(arg.attributes.identifier) : readExpression(arg, scope),
+      );
       return scope.called(table_function_name, await Promise.all(args));
     }
     case 'ARRAY_JOIN': {
@@ -211,10 +201,6 @@ async function readCall(line: Line, scope: Scope): Promise<Expression> {
     frame: [...sorts.map(({ value }) => value), ...(await readAll(window, /^FRAME /, scope))],
     reads: READS_TABLE.test(name) ? await scope.called(name, args.slice(0, 1)) : undefined,
   };
-}
-
-export function call(name: string, args: readonly Expression[]): Call {
-  return { kind: 'call', name, role: 'ordinary', type: '', parameters: [], args, partitionBy: [], frame: [] };
 }
 
 async function readUnknown(line: Line, scope: Scope): Promise<Unknown> {

@@ -4,7 +4,8 @@ import { unquote } from '../sql/quote.ts';
 import { parameterOf, type Token, tokenize } from '../sql/tokens.ts';
 import { explain, type Line } from './explain.ts';
 import type { Lineage } from './lineage.ts';
-import { call, knownValueOf, readSource, type Scope, unknown } from './read-nodes.ts';
+import { call, knownValueOf, stringOf, unknown } from './nodes.ts';
+import { readSource, type Scope } from './read-nodes.ts';
 import { revealParameters, revealScalars, revealViews } from './reveal.ts';
 import { settingsIn } from './settings.ts';
 import type { TableDefinition } from './system-tables.ts';
@@ -28,16 +29,19 @@ interface Reading {
 }
 
 /**
- * Reads a statement, and opens all that it reads. One lineage asks ClickHouse about a statement only once.
+ * Reads statements, and opens all that they read. One lineage asks ClickHouse about a statement only once.
  * SQL that ClickHouse refuses gives an `unknown` node. It rejects only if the server or the login fails.
  */
-export function readTree(lineage: Lineage, statement: Statement): Promise<Tree> {
-  return lineage.once(`tree of ${JSON.stringify(statement)}`, (database) =>
-    read({ database, lineage, path: [] }, statement),
-  );
+export async function readTrees(lineage: Lineage, statements: readonly Statement[]): Promise<Tree[]> {
+  const reading = { database: lineage.database, lineage, path: [] };
+  const trees: Tree[] = [];
+  for (const statement of statements) {
+    trees.push(await lineage.once(`tree of ${JSON.stringify(statement)}`, () => read(reading, statement)));
+  }
+  return trees;
 }
 
-/** The same without a lineage: no table has a definition, and no view is opened. */
+/** Reads one statement without a lineage: no table has a definition, and no view is opened. */
 export function readOwnTree(database: Database, statement: Statement): Promise<Tree> {
   return read({ database, lineage: undefined, path: [] }, statement);
 }
@@ -51,23 +55,21 @@ async function read(reading: Reading, statement: Statement, args?: Arguments): P
     parameter(offset, value): Expression {
       const { name, type } = parameterOf(tokens.get(offset) as Token);
       const given = args?.get(name);
-      return given
-        ? { ...call('_CAST', [given]), type, value }
-        : { kind: 'parameter', name, type, offset, value };
+      if (!given) return { kind: 'parameter', name, type, offset, value };
+      return { ...call('_CAST', [given, stringOf(type)]), type, value };
     },
     table: (name, given) => openTable(reading, name, given),
     called: (name, given) => openCall(reading, name, given),
   };
   const ask = (): Promise<Line> =>
     explainAll(database, statement, (name) => lineage?.find(name)?.select.includes('{') === true);
-  const root = await (lineage?.once(JSON.stringify(statement), ask) ?? ask()).then(
-    (line) => readSource(line, scope),
-    (error) => {
+  const root = await (lineage?.once(JSON.stringify(statement), ask) ?? ask())
+    .then((line) => readSource(line, scope))
+    .catch((error) => {
       if (!isFault(error, 'statement', 'view') || error.code === 'UNAVAILABLE') throw error;
       const name = /\(([A-Z_]+)\) \(version/.exec(error.detail)?.[1] ?? 'unnamed';
       return unknown(scope.name, `ClickHouse error ${error.errorNumber ?? 0}, ${name}`);
-    },
-  );
+    });
   return { kind: 'statement', statement, settings: settingsIn(statement.sql), root };
 }
 

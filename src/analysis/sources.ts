@@ -3,9 +3,9 @@ import { quoteIdentifier } from '../sql/quote.ts';
 import { clockNamed, readsClock } from './clock.ts';
 import { type ColumnDefault, columnsReached, isInEveryPart, readColumnDefaults } from './defaults.ts';
 import type { Lineage } from './lineage.ts';
-import { readTree } from './read-tree.ts';
+import { readTrees } from './read-tree.ts';
 import type { TableDefinition } from './system-tables.ts';
-import type { Node, Tree } from './tree.ts';
+import type { Tree } from './tree.ts';
 import { findAll, nodesOf } from './walk.ts';
 import { whyUnwatchable } from './watchable.ts';
 
@@ -26,9 +26,8 @@ const MAY_READ_TABLE = /\b(select\b|dict|joinGet|(global|not|null)*in\b(?![\s([]
 
 /** Finds all that the statements read. What cannot be traced or watched is reported as polled. */
 export async function traceSources(lineage: Lineage, statements: readonly Statement[]): Promise<Sources> {
-  const trees: Tree[] = [];
-  for (const statement of statements) trees.push(await readTree(lineage, statement));
-  trees.push(...(await readDefaults(lineage, trees)));
+  const own = await readTrees(lineage, statements);
+  const trees = [...own, ...(await readTrees(lineage, await defaultsEvaluatedBy(lineage, own)))];
 
   const settings = [...lineage.settings, ...findAll('statement', trees).flatMap((tree) => tree.settings)];
   const polled = new Map<string, string>();
@@ -85,19 +84,18 @@ function mayReadClock(sql: string): boolean {
 }
 
 /**
- * The trees of the column defaults that are evaluated as the statements run, and read a table or the clock.
+ * The column defaults that are evaluated as the statements run, and may read a table or the clock.
  * A statement's own tree shows neither a DEFAULT, nor an ALIAS in a table behind a Merge or Distributed one.
  */
-async function readDefaults(lineage: Lineage, trees: readonly Node[]): Promise<Tree[]> {
+async function defaultsEvaluatedBy(lineage: Lineage, trees: readonly Tree[]): Promise<Statement[]> {
   const used = findAll('column', trees).map(({ name }) => name);
-  const found: Tree[] = [];
+  const found: Statement[] = [];
   for (const table of new Set(findAll('table', trees).flatMap(({ definition }) => definition ?? []))) {
     const own = await lineage.once(`columns of ${table.id}`, (database) =>
       readColumnDefaults(database, table),
     );
     for (const column of columnsReached(own, used)) {
-      if (await variesOnRead(lineage, table, column))
-        found.push(await readTree(lineage, selectFrom(table, column.expression)));
+      if (await variesOnRead(lineage, table, column)) found.push(selectFrom(table, column.expression));
     }
   }
   return found;

@@ -10,22 +10,21 @@ import { type Needs, planLayout } from './plan-layout.ts';
 import { sqlProblem } from './sql-problem.ts';
 
 /** For each parameter that an enum fills, the values that clients can choose. */
-export type Choices = ReadonlyMap<string, readonly Bound[]>;
+export type Choices = readonly (readonly [parameter: string, values: readonly Bound[]])[];
 
 /** Beyond this many combinations, each value is checked once instead. */
 const MAX_COMBINATIONS = 100;
 
 /** Every value once, so that the work grows with the number of values and not with their product. */
 export function eachValueOf(choices: Choices): Params[] {
-  return [...choices].flatMap(([name, values]) => values.map((value) => ({ [name]: value })));
+  return choices.flatMap(([name, values]) => values.map((value) => ({ [name]: value })));
 }
 
 /** Identifiers are combined, since one may name a table and another a column of it. */
 export function combinationsOf(choices: Choices): Params[] {
-  const lists = [...choices];
-  if (lists.reduce((count, [, values]) => count * values.length, 1) > MAX_COMBINATIONS)
+  if (choices.reduce((count, [, values]) => count * values.length, 1) > MAX_COMBINATIONS)
     return eachValueOf(choices);
-  return lists.reduce<Params[]>(
+  return choices.reduce<Params[]>(
     (all, [name, values]) => all.flatMap((params) => values.map((value) => ({ ...params, [name]: value }))),
     [{}],
   );
@@ -51,7 +50,7 @@ export async function checkChoices(
   sample: Statement & Pick<QueryPlan, 'columns'>,
   choices: readonly Params[],
   report: Report,
-): Promise<Set<string>> {
+): Promise<string[]> {
   const deciding = new Set<string>();
   const known = new Set<string>();
   planLayout(needs, sample.columns, ({ message }) => known.add(message));
@@ -77,5 +76,5 @@ export async function checkChoices(
       reportChoice(await sqlProblem(database, needs.definition, error));
     }
   }
-  return deciding;
+  return [...deciding];
 }

@@ -57,11 +57,9 @@ export function planBinding(definition: SqlDefinition, spread: Spread | undefine
   const slots =
     spread && !keyType ? new Map<string, Slot>() : planSlots(definition, parameters, spread, report);
   const choicesOf = (accept: (type: ClickHouseType) => boolean): Choices =>
-    new Map(
-      [...parameters.values()]
-        .filter(({ type }) => accept(type))
-        .map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]]),
-    );
+    [...parameters.values()]
+      .filter(({ type }) => accept(type))
+      .map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]]);
   return {
     keyType,
     identifiers: choicesOf(({ kind }) => kind === 'identifier'),

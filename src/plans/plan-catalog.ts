@@ -16,7 +16,7 @@ import type { Bound, Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
-import { ClientError, OperatorError } from '../errors.ts';
+import { ClientError } from '../errors.ts';
 import { type InsertPlan, planInsert } from '../inserts/plan-insert.ts';
 import { attempt } from './attempt.ts';
 import { checkBatching } from './check-batching.ts';
@@ -80,7 +80,6 @@ export async function planCatalog(
 /** Rethrows what is no fault of the schema's. */
 async function problemOf(database: Database, definition: Definition, error: unknown): Promise<Problem> {
   const { name, place } = definition;
-  if (error instanceof OperatorError) return { place, message: `${name}: ${error.message}` };
   if (!isFault(error, 'statement', 'view')) throw error;
   if ('sql' in definition) return sqlProblem(database, definition as SqlDefinition, error);
   return { place, message: `${name}: ${gistOf(error)}` };

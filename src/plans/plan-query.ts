@@ -1,6 +1,6 @@
 import { getNullableType, isListType } from 'graphql';
 import type { Lineage } from '../analysis/lineage.ts';
-import { readTree } from '../analysis/read-tree.ts';
+import { readTrees } from '../analysis/read-tree.ts';
 import { selectFrom, traceSources } from '../analysis/sources.ts';
 import type { Tree } from '../analysis/tree.ts';
 import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
@@ -48,26 +48,25 @@ export async function planQuery<Definition extends SqlDefinition>(
   const [name] = names;
   const spread = argument === 'cursor' || name === undefined ? undefined : { argument, name };
   const { bind, keyType, identifiers, enums, sample } = planBinding(definition, spread, report);
-  if ([...identifiers.values()].some((options) => options.length === 0)) return undefined;
+  if (identifiers.some(([, values]) => values.length === 0)) return undefined;
 
   const { database } = lineage;
   const { params: sampleParams, columns } = await describeWithSamples(database, sql, sample);
   const needs = { definition, keys, keyType, resolved };
   const layout = planLayout(needs, columns, report);
   const combinations = combinationsOf(identifiers);
-  const trees: Tree[] = [];
-  for (const params of combinations)
-    trees.push(await readTree(lineage, { sql, params: { ...sampleParams, ...params } }));
-  const values = eachValueOf(new Map([...enums].filter(([key]) => mayDecideTypes(trees, key))));
-  const deciding = [
-    ...(await checkChoices(
-      database,
-      needs,
-      { sql, params: sampleParams, columns },
-      [...combinations, ...values],
-      report,
-    )),
-  ];
+  const trees = await readTrees(
+    lineage,
+    combinations.map((choice) => ({ sql, params: { ...sampleParams, ...choice } })),
+  );
+  const choices = [...combinations, ...eachValueOf(enums.filter(([key]) => mayDecideTypes(trees, key)))];
+  const deciding = await checkChoices(
+    database,
+    needs,
+    { sql, params: sampleParams, columns },
+    choices,
+    report,
+  );
   const extras = extraTables.flatMap(
     (table) =>
       attempt(report, definition.place, definition.name, () => selectFrom(lineage.require(table))) ?? [],

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { Lineage } from '../../src/analysis/lineage.ts';
 import { print } from '../../src/analysis/print.ts';
-import { readTree } from '../../src/analysis/read-tree.ts';
+import { readTrees } from '../../src/analysis/read-tree.ts';
 import { findAll } from '../../src/analysis/walk.ts';
 import type { Database } from '../../src/clickhouse/database.ts';
 import { useClickHouse } from '../streams/harness.ts';
@@ -21,7 +21,8 @@ const PARAMS = { id: '7', text: "'a'", tags: "['it\\'s']", none: 'NULL', column:
 async function treeOf(sql: string, through = (database: Database) => database) {
   const database = openDatabase(clickhouse.url);
   onTestFinished(database.close);
-  return readTree(await Lineage.read(through(database)), { sql, params: PARAMS });
+  const [tree] = await readTrees(await Lineage.read(through(database)), [{ sql, params: PARAMS }]);
+  return tree;
 }
 
 test.each([
