@@ -84,12 +84,14 @@ export function useSharedExecution(
   }
 
   async function sharedSubscription(selection: Selection, scope: Scope, args: Arguments): Promise<Executed> {
-    const { operation } = args.contextValue;
+    const { caller, operation } = args.contextValue;
     const execute = (update: Update): ExecutionResult =>
       operation.answer.finish(executeSync({ ...args, rootValue: update }));
     try {
       const mailbox = await open(selection, scope, args.contextValue);
-      return new SharedStream(mailbox, operation, (update) => encoder.encode(selection, update, execute));
+      return new SharedStream(mailbox, operation, caller.id, (update) =>
+        encoder.encode(selection, update, execute),
+      );
     } catch (error) {
       return { errors: [locatedError(error, selection.nodes, [selection.name])] };
     }

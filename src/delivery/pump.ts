@@ -1,8 +1,12 @@
 import type { ExecutionResult } from 'graphql';
 import { Counter, type Registry } from 'prom-client';
 import type { Dispatcher } from './dispatcher.ts';
+import type { Update } from './mailbox.ts';
 import { Message } from './message.ts';
 import { SharedStream } from './updates.ts';
+
+/** A message that takes longer than this to make is costly. */
+const COSTLY_MS = 2;
 
 /** Where one subscription's messages go. */
 export interface Sink {
@@ -39,7 +43,26 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     },
   });
 
-  function pumpShared({ mailbox, encode }: SharedStream, sink: Sink): () => void {
+  /**
+   * The dispatcher works in order of arrival, so one client's costly messages would delay everyone's. After the
+   * first, the writes that the client has in the queue wait for its turns instead.
+   */
+  const costlyClients = new Set<string>();
+
+  function encodeFor({ clientId, encode }: SharedStream, update: Update): Message {
+    const startMs = performance.now();
+    try {
+      return encode(update);
+    } finally {
+      if (performance.now() - startMs > COSTLY_MS && !costlyClients.has(clientId)) {
+        costlyClients.add(clientId);
+        dispatcher.enqueue(() => costlyClients.delete(clientId));
+      }
+    }
+  }
+
+  function pumpShared(stream: SharedStream, sink: Sink): () => void {
+    const { mailbox, operation, clientId } = stream;
     let queued = false;
     let stopped = false;
     const stop = (): void => {
@@ -53,7 +76,11 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     const wake = (): void => {
       if (queued || stopped) return;
       queued = true;
-      dispatcher.enqueue(flush);
+      dispatcher.enqueue(dispatch);
+    };
+    const dispatch = (): void => {
+      if (costlyClients.size > 0 && costlyClients.has(clientId)) void operation.whenWritable().then(flush);
+      else flush();
     };
     const flush = (): void => {
       queued = false;
@@ -66,7 +93,7 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
         while (sink.isReady(wake)) {
           const update = mailbox.take();
           if (!update) return;
-          sink.write(encode(update));
+          sink.write(encodeFor(stream, update));
           uncounted++;
         }
       } catch (failure) {

@@ -23,7 +23,7 @@ export async function nextUpdate(mailbox: Mailbox, operation: Operation): Promis
 export class UpdateStream<Value> implements AsyncIterableIterator<Value> {
   constructor(
     readonly mailbox: Mailbox,
-    private readonly operation: Operation,
+    readonly operation: Operation,
     private readonly toValue: (update: Update) => Value,
   ) {}
 
@@ -50,6 +50,7 @@ export class SharedStream extends UpdateStream<EncodedResult> {
   constructor(
     mailbox: Mailbox,
     operation: Operation,
+    readonly clientId: string,
     readonly encode: (update: Update) => Message,
   ) {
     super(mailbox, operation, (update) => new EncodedResult(encode(update)));

@@ -29,6 +29,7 @@ const SCHEMA = `
     echo(n: Int! = 0): Int! ${OPEN} @live(sql: "SELECT {n:UInt32}")
     count(words: [String!]!): Int! ${OPEN} @live(sql: "SELECT length({words:Array(String)})")
     rows: [Row!]! ${OPEN} @live(sql: "SELECT toUInt32(number) AS id FROM numbers(100000)")
+    slow: [Row!]! ${OPEN} @live(sql: "SELECT toUInt32(number + (SELECT sleep(1))) AS id FROM numbers(100000)")
     big(mb: Int! = 10): [Text!]! ${OPEN} @live(sql: "SELECT repeat('x', 10000) AS text FROM numbers({mb:UInt32} * 100)")
   }
   type Mutation { add(rows: [NewRow!]!): Int! ${OPEN} @insert(table: "t") }`;
@@ -401,14 +402,25 @@ describe('promise 7: with a heap of 1 GB, no answer ends the gateway', () => {
     );
   });
 
-  bounded('nor can introspection', async () => {
+  bounded("one client's costly messages do not keep the others waiting", async () => {
+    const costly = await webSocket();
+    for (const n of times(100, String))
+      costly.subscribe(`subscription s${n} { slow { ${aliases('id', 128, 3)} } }`, n);
+    await until(() => costly.messages.length > 0);
+    const other = await webSocket({ localAddress: '127.0.0.2' });
+    other.subscribe('subscription { echo }');
+    await until(() => other.messages[0]?.payload.data);
+    expect(costly.messages.length).toBeLessThan(90);
+  });
+
+  bounded('introspection cannot be multiplied either', async () => {
     const names = aliases('name', 128, 97);
     const nested = `{ a: __schema { b: types { fields { type { fields { ${names} } } } } } }`;
     expect(await refusalOf(nested)).toBe('RESULT_TOO_LARGE');
     expect((await post(gateway.url, getIntrospectionQuery())).data.__schema.types.length).toBeGreaterThan(10);
   });
 
-  bounded('nor can representations', async () => {
+  bounded('representations cannot multiply fields or errors', async () => {
     const entities = (count: number, selection: string, __typename = 'Row', sameId?: null) =>
       post(
         gateway.url,
