@@ -13,6 +13,8 @@ const MAX_ERRORS = 1000;
 const HEAP_PER_FIELD = 100;
 const HEAP_PER_COPIED_BYTE = 4;
 const CHARGE_STEP_BYTES = 16 * 1024;
+/** A mutation's answer of up to this many fields is made whatever the budget says. */
+const ORDINARY_FIELDS = 1000;
 
 export function tooLargeError({ maxResultBytes }: Settings): ClientError {
   const message = `The answer is too large for the limit of ${maxResultBytes} bytes. Select fewer fields or rows.`;
@@ -22,8 +24,7 @@ export function tooLargeError({ maxResultBytes }: Settings): ClientError {
 export interface AnswerOwner {
   readonly clientId: string;
   readonly lifetime: Lifetime;
-  /** False for a mutation, since a refusal would invite a retry of what has been done. */
-  readonly isRefusable: boolean;
+  readonly isMutation: boolean;
 }
 
 /**
@@ -61,14 +62,15 @@ export class Answer {
     if (this.failure) throw this.failure;
   }
 
-  grow(bytes: number, fields: number): void {
+  /** `heapBytes` is what the executor keeps for this part beyond the usual. */
+  grow(bytes: number, fields: number, heapBytes = 0): void {
     const { maxResultBytes } = this.settings;
     this.#bytes += bytes;
     this.#fields += fields;
     if (this.#bytes > maxResultBytes || this.#fields * BYTES_PER_FIELD > maxResultBytes) {
       this.failure ??= tooLargeError(this.settings);
     }
-    this.#charge(bytes + fields * HEAP_PER_FIELD);
+    this.#charge(bytes + fields * HEAP_PER_FIELD + heapBytes);
   }
 
   addError(error: GraphQLError): void {
@@ -108,10 +110,13 @@ export class Answer {
   }
 
   #charge(bytes: number): void {
-    const { clientId, lifetime, isRefusable } = this.owner;
+    const { clientId, lifetime, isMutation } = this.owner;
     this.#unchargedBytes += bytes;
     if (this.#unchargedBytes < CHARGE_STEP_BYTES || this.failure || lifetime.hasEnded) return;
-    if (isRefusable) this.failure = this.memory.refusal(clientId, this.#releases.length);
+    const refusal = this.memory.refusal(clientId, this.#releases.length);
+    // A refusal would invite a retry of what a mutation has done, so that gets another code, and only when large.
+    if (!isMutation) this.failure = refusal;
+    else if (refusal && this.#fields > ORDINARY_FIELDS) this.failure = tooLargeError(this.settings);
     this.#releases.push(this.memory.use({}, Math.ceil(this.#unchargedBytes), clientId));
     this.#unchargedBytes = 0;
   }

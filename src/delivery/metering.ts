@@ -31,6 +31,10 @@ import { type Fields, type Scope, subfieldsOf } from './projection.ts';
  * one that is thrown among pending list items would leave their rejections unhandled.
  */
 
+/** While a resolver's promise is pending, the executor keeps this much for it, and spends the time of this many more fields. */
+const PROMISE_BYTES = 2048;
+const PROMISE_FIELDS = 3;
+
 interface Size {
   bytes: number;
   fields: number;
@@ -141,6 +145,7 @@ export function metered<Source>(
       return reject(answer, error, info);
     }
     if (!isPromise(value)) return accept(answer, value, info);
+    answer.grow(0, PROMISE_FIELDS, PROMISE_BYTES);
     return value.then(
       (resolved) => accept(answer, resolved, info),
       (error) => reject(answer, error, info),

@@ -10,8 +10,9 @@ import { slotOf } from './select-joins.ts';
 
 type Parent = Readonly<Record<string, unknown>>;
 
-/** Loading one parent's matches takes as much time and memory as executing this many fields. */
-const LOAD_FIELDS = 8;
+/** Beyond its promise, loading one parent's matches keeps this much, and takes the time of this many fields. */
+const LOAD_BYTES = 2048;
+const LOAD_FIELDS = 5;
 
 interface Snapshot {
   readonly session: Session;
@@ -40,7 +41,7 @@ export function lookupResolver(
   async function load(parent: Parent, args: Args, context: Context): Promise<unknown> {
     const { caller, operation } = context;
     const params = bind(args, caller);
-    operation.answer.grow(0, LOAD_FIELDS);
+    operation.answer.grow(0, LOAD_FIELDS, LOAD_BYTES);
     const snapshot = snapshots.get(operation) ?? startSnapshot(context);
     snapshots.set(operation, snapshot);
     const { session, joiner } = await snapshot;

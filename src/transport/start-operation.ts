@@ -113,7 +113,7 @@ export function createStartOperation(
     const answer = new Answer(settings, answerMemory, {
       clientId: caller.id,
       lifetime,
-      isRefusable: kind !== 'mutation',
+      isMutation: kind === 'mutation',
     });
     lifetime.onEnd(() => answer.releaseMemory());
     const operation: Operation = { lifetime, answer, whenWritable: () => whenWritable(request) };

@@ -440,6 +440,22 @@ describe('promise 7: with a heap of 1 GB, no answer ends the gateway', () => {
   });
 });
 
+describe('promise 7: many clients together', () => {
+  bounded('are refused before their pending lookups fill the heap', async () => {
+    const query =
+      'query ($r: [_Any!]!) { _entities(representations: $r) { ... on Row { a: same b: same c: same } } }';
+    const r = times(12_000, (id) => ({ __typename: 'Row', id }));
+    const tokens = await Promise.all(times(10, (n) => signToken({ sub: `${n}` })));
+    clickhouse.freeze();
+    onTestFinished(clickhouse.thaw);
+    const answers = tokens.map((token) => post(gateway.url, query, { r }, { token }));
+    await until(async () => (await chargedBytes()) > 400 * MB);
+    await Promise.race(answers);
+    clickhouse.thaw();
+    expect(new Set((await Promise.all(answers)).map(codeOf))).toEqual(new Set([undefined, 'UNAVAILABLE']));
+  });
+});
+
 describe('a crowd behind one address', () => {
   bounded('is charged once for a message that it shares', async () => {
     const written = () => readMetric(gateway.url, 'livehouse_messages_total');
