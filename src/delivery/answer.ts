@@ -1,9 +1,11 @@
 import type { ExecutionResult, GraphQLError } from 'graphql';
+import type { Charge } from '../budget.ts';
 import { ClientError } from '../errors.ts';
+import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import type { Lifetime } from './lifetime.ts';
 import type { Update } from './mailbox.ts';
-import type { AnswerMemory, Release } from './shared-memory.ts';
+import { answersOf } from './shared-memory.ts';
 
 /** The executor's time goes by fields and not by bytes. So an answer may have one field for this many bytes of its limit. */
 export const BYTES_PER_FIELD = 64;
@@ -12,19 +14,14 @@ const MAX_ERRORS = 1000;
 /** What the heap holds for each executed field, and for each byte of JSON that is copied. */
 const HEAP_PER_FIELD = 100;
 const HEAP_PER_COPIED_BYTE = 4;
-const CHARGE_STEP_BYTES = 16 * 1024;
+/** An answer that takes no more than this is covered by its operation's charge. */
+const UNCHARGED_BYTES = 8 * 1024;
 /** A mutation's answer of up to this many fields is made whatever the budget says. */
 const ORDINARY_FIELDS = 1000;
 
 export function tooLargeError({ maxResultBytes }: Settings): ClientError {
   const message = `The answer is too large for the limit of ${maxResultBytes} bytes. Select fewer fields or rows.`;
   return new ClientError('RESULT_TOO_LARGE', message);
-}
-
-export interface AnswerOwner {
-  readonly clientId: string;
-  readonly lifetime: Lifetime;
-  readonly isMutation: boolean;
 }
 
 /**
@@ -35,21 +32,23 @@ export class Answer {
   /** Why the answer has been given up. From then on, resolvers give as little as they can. */
   failure: GraphQLError | undefined;
   #updates: Update[] = [];
-  #releases: Release[] = [];
+  #charges: Charge[] = [];
+  #ownCharge: Charge | undefined;
   #bytes = 0;
   #fields = 0;
   #errors = 0;
-  #unchargedBytes = 0;
+  #heapBytes = 0;
 
   constructor(
-    private readonly settings: Settings,
-    private readonly memory: AnswerMemory,
-    private readonly owner: AnswerOwner,
+    private readonly services: Services,
+    private readonly clientId: string,
+    private readonly lifetime: Lifetime,
+    private readonly isMutation: boolean,
   ) {}
 
   /** Notes a result that is about to be copied into the answer. Aliases could otherwise multiply one for free. */
   read(update: Update): void {
-    const { maxResultRows, maxResultBytes } = this.settings;
+    const { maxResultRows, maxResultBytes } = this.services.settings;
     const all = this.#updates;
     all.push(update);
     const views = all.filter(({ bytes }) => bytes !== undefined);
@@ -64,11 +63,11 @@ export class Answer {
 
   /** `heapBytes` is what the executor keeps for this part beyond the usual. */
   grow(bytes: number, fields: number, heapBytes = 0): void {
-    const { maxResultBytes } = this.settings;
+    const { maxResultBytes } = this.services.settings;
     this.#bytes += bytes;
     this.#fields += fields;
     if (this.#bytes > maxResultBytes || this.#fields * BYTES_PER_FIELD > maxResultBytes) {
-      this.failure ??= tooLargeError(this.settings);
+      this.failure ??= tooLargeError(this.services.settings);
     }
     this.#charge(bytes + fields * HEAP_PER_FIELD + heapBytes);
   }
@@ -98,26 +97,32 @@ export class Answer {
     return { ...result, extensions: { ...result.extensions, live } };
   }
 
-  releaseMemory(): void {
-    for (const release of this.#releases.splice(0)) release();
+  /** A charge that lasts until the answer has been made. */
+  openCharge(): Charge {
+    const charge = this.services.budget.charge(answersOf(this.clientId), 0);
+    if (this.lifetime.hasEnded) charge.release();
+    else this.#charges.push(charge);
+    return charge;
+  }
+
+  releaseCharges(): void {
+    for (const charge of this.#charges.splice(0)) charge.release();
   }
 
   reset(): void {
-    this.releaseMemory();
-    this.failure = undefined;
+    this.releaseCharges();
+    this.failure = this.#ownCharge = undefined;
     this.#updates = [];
-    this.#bytes = this.#fields = this.#errors = this.#unchargedBytes = 0;
+    this.#bytes = this.#fields = this.#errors = this.#heapBytes = 0;
   }
 
   #charge(bytes: number): void {
-    const { clientId, lifetime, isMutation } = this.owner;
-    this.#unchargedBytes += bytes;
-    if (this.#unchargedBytes < CHARGE_STEP_BYTES || this.failure || lifetime.hasEnded) return;
-    const refusal = this.memory.refusal(clientId, this.#releases.length);
+    this.#heapBytes += bytes;
+    if (this.#heapBytes <= UNCHARGED_BYTES || this.failure) return;
+    this.#ownCharge ??= this.openCharge();
+    const refusal = this.#ownCharge.replace(this.#heapBytes);
     // A refusal would invite a retry of what a mutation has done, so that gets another code, and only when large.
-    if (!isMutation) this.failure = refusal;
-    else if (refusal && this.#fields > ORDINARY_FIELDS) this.failure = tooLargeError(this.settings);
-    this.#releases.push(this.memory.use({}, Math.ceil(this.#unchargedBytes), clientId));
-    this.#unchargedBytes = 0;
+    if (!this.isMutation) this.failure = refusal;
+    else if (refusal && this.#fields > ORDINARY_FIELDS) this.failure = tooLargeError(this.services.settings);
   }
 }

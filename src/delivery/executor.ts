@@ -12,7 +12,7 @@ import {
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { toClientError } from '../errors.ts';
 import { coerceVariables } from '../inserts/fast-variables.ts';
-import type { Settings } from '../settings.ts';
+import type { Services } from '../services.ts';
 import { Prefetched } from './built-ins.ts';
 import type { Context } from './context.ts';
 import { Encoder } from './encoder.ts';
@@ -22,17 +22,15 @@ import { EncodedResult } from './message.ts';
 import { countIntrospection } from './metering.ts';
 import { fragmentsOf, rootFieldsOf, type Scope } from './projection.ts';
 import { type Selection, Selections } from './selections.ts';
-import type { AnswerMemory, SharedMemory } from './shared-memory.ts';
+import { answersOf, type SharedMemory } from './shared-memory.ts';
 import { nextUpdate, SharedStream } from './updates.ts';
 
 type Arguments = ExecutionArgs & { contextValue: Context };
 type Executed = ExecutionResult | AsyncIterable<ExecutionResult>;
 type Execute = (args: Arguments) => Executed | Promise<Executed>;
 
-export interface ExecutorParts {
-  readonly settings: Settings;
+export interface ExecutorParts extends Services {
   readonly sharedMemory: SharedMemory;
-  readonly answerMemory: AnswerMemory;
   mask(error: unknown): GraphQLError;
 }
 
@@ -48,7 +46,7 @@ function badVariable({ message, nodes }: GraphQLError): GraphQLError {
  * `isSharing` is false if a user's plugin may change results. Then each client gets an execution of its own.
  */
 export function useSharedExecution(
-  { settings, sharedMemory, answerMemory, mask }: ExecutorParts,
+  { settings, budget, sharedMemory, mask }: ExecutorParts,
   isSharing: boolean,
 ): Plugin<Context> {
   const selections = new Selections(settings);
@@ -56,7 +54,9 @@ export function useSharedExecution(
 
   async function open(selection: Selection, scope: Scope, context: Context): Promise<Mailbox> {
     const { field, nodes, source, bytes } = selection;
-    context.operation.lifetime.onEnd(sharedMemory.use(selection, bytes, context.caller.id));
+    const { refusal, release } = sharedMemory.use(selection, bytes, context.caller.id);
+    context.operation.lifetime.onEnd(release);
+    if (refusal) throw refusal;
     const args = getArgumentValues(field, nodes[0] as FieldNode, scope.variableValues);
     return source.open(args, context, { ...scope, fieldNodes: nodes, returnType: field.type });
   }
@@ -73,7 +73,7 @@ export function useSharedExecution(
       const mailbox = await open(selection, scope, args.contextValue);
       update = (await nextUpdate(mailbox, operation)) ?? {};
       mailbox.close();
-      const refusal = answerMemory.refusal(caller.id);
+      const refusal = budget.refusal(answersOf(caller.id));
       if (refusal) throw refusal;
       const message = encoder.project(selection, update);
       if (message) return new EncodedResult(message);
@@ -117,7 +117,7 @@ export function useSharedExecution(
     if (errors) return { errors: errors.map(badVariable) };
     const scope = { schema, fragments: fragmentsOf(document), variableValues: coerced };
     if (definition.operation === 'mutation')
-      return executeInserts(scope, definition, contextValue) ?? usual(args);
+      return executeInserts(scope, definition, contextValue).then((result) => result ?? usual(args));
     const selection = isSharing && selections.of(scope, document, definition);
     if (definition.operation === 'subscription') {
       return selection ? sharedSubscription(selection, scope, args) : usual(args);

@@ -11,7 +11,6 @@ import { LRUCache } from 'lru-cache';
 import { ClientError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { builtInOf, type StreamField } from './built-ins.ts';
-import { documentBytes } from './document-bytes.ts';
 import {
   compileProjection,
   type Projection,
@@ -19,6 +18,7 @@ import {
   rootFieldsOf,
   type Scope,
 } from './projection.ts';
+import { documentBytes } from './shared-memory.ts';
 
 /** How many selections are kept compiled, and the share of `memoryBytes` that they may take with their documents. */
 const MAX_COMPILED = 1000;

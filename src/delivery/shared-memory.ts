@@ -1,76 +1,58 @@
+import { memoize1 } from '@graphql-tools/utils';
+import type { DocumentNode } from 'graphql';
 import type { Budget } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
-import type { Services } from '../services.ts';
+import { SharedCharge } from '../live/shared-charge.ts';
 
-/** Stops counting some memory. Call it once. */
-export type Release = () => void;
+/** The heap that a token takes, with its node and its location. */
+const TOKEN_BYTES = 500;
 
-/** Adds to a count, and forgets a count of zero. */
-function addTo(counts: Map<string, number>, key: string, change: number): void {
-  const count = (counts.get(key) ?? 0) + change;
-  if (count > 0) counts.set(key, count);
-  else counts.delete(key);
-}
+/** An estimate of the heap that a parsed document takes. */
+export const documentBytes = memoize1(({ loc }: DocumentNode): number => {
+  let bytes = TOKEN_BYTES + 2 * (loc?.source.body.length ?? 0);
+  for (let token = loc?.startToken.next; token; token = token.next) bytes += TOKEN_BYTES;
+  return bytes;
+});
 
 /**
- * Charges for values that many subscribers may share, such as a parsed document or a message. Each value is
- * charged once, to the client that has used it longest. It exists already, so the charge is never refused.
+ * The account for a client's answers, while they are made and until they are sent. It is apart from the
+ * client's own, or a client could never read the large result that has used up its budget.
  */
-export class SharedMemory {
-  /** For each value: how many times each client uses it. */
-  readonly #users = new Map<object, { payer: string; counts: Map<string, number> }>();
-
-  constructor(protected readonly budget: Budget) {}
-
-  has(value: object): boolean {
-    return this.#users.has(value);
-  }
-
-  /** `bytes` must be the same for every use of one value. */
-  use(value: object, bytes: number, clientId: string): Release {
-    const users = this.#users.get(value) ?? { payer: clientId, counts: new Map() };
-    if (users.counts.size === 0) {
-      this.#users.set(value, users);
-      this.budget.add(clientId, bytes);
-    }
-    addTo(users.counts, clientId, 1);
-    return () => {
-      addTo(users.counts, clientId, -1);
-      if (users.counts.has(users.payer)) return;
-      this.budget.add(users.payer, -bytes);
-      [users.payer] = users.counts.keys();
-      if (users.counts.size > 0) this.budget.add(users.payer, bytes);
-      else this.#users.delete(value);
-    };
-  }
+export function answersOf(clientId: string): string {
+  return `${clientId} answers`;
 }
 
-/** Charges for answers that are being made, or that a socket has not yet sent. */
-export class AnswerMemory extends SharedMemory {
-  readonly #usesByClient = new Map<string, number>();
-  readonly #memoryBytes: number;
+export interface Use {
+  /** Set if none of the value's users can pay for it. */
+  readonly refusal: ClientError | undefined;
+  release(): void;
+}
 
-  constructor({ budget, settings }: Pick<Services, 'budget' | 'settings'>) {
-    super(budget);
-    this.#memoryBytes = settings.memoryBytes;
+/** A `SharedCharge` for each document, selection or message that is in use. */
+export class SharedMemory {
+  readonly #values = new Map<object, { users: Set<{ clientId: string }>; charge: SharedCharge }>();
+
+  constructor(private readonly budget: Budget) {}
+
+  has(value: object): boolean {
+    return this.#values.has(value);
   }
 
-  override use(value: object, bytes: number, clientId: string): Release {
-    const release = super.use(value, bytes, clientId);
-    addTo(this.#usesByClient, clientId, 1);
-    return () => {
-      addTo(this.#usesByClient, clientId, -1);
-      release();
+  use(value: object, bytes: number, clientId: string): Use {
+    const known = this.#values.get(value);
+    const users = known?.users ?? new Set();
+    const charge = known?.charge ?? new SharedCharge(this.budget, users);
+    if (!known) this.#values.set(value, { users, charge });
+    const user = { clientId };
+    users.add(user);
+    const release = (): void => {
+      users.delete(user);
+      charge.left(user);
+      if (users.size > 0) return;
+      // A payer that has left goes on paying if none of the others can.
+      charge.resize(0);
+      this.#values.delete(value);
     };
-  }
-
-  /**
-   * Why the client may not have another answer now, if it may not. A client that is over its budget still gets
-   * one answer at a time, or it could never read the large result that took it there.
-   * `ownUses` is how many uses belong to the answer in question.
-   */
-  refusal(clientId: string, ownUses = 0): ClientError | undefined {
-    const hasOthers = (this.#usesByClient.get(clientId) ?? 0) > ownUses;
-    return hasOthers || this.budget.bytes >= this.#memoryBytes ? this.budget.refusal(clientId) : undefined;
+    return { refusal: charge.resize(bytes), release };
   }
 }

@@ -35,7 +35,10 @@ export function lookupResolver(
     setImmediate(() => snapshots.delete(operation));
     await charge(caller);
     const session = open({ view: definition.name, established: false, signal: operation.lifetime.signal });
-    return { session, joiner: createJoiner(services, plans.lookups, session) };
+    return {
+      session,
+      joiner: createJoiner(services, plans.lookups, session, undefined, operation.answer.openCharge()),
+    };
   }
 
   async function load(parent: Parent, args: Args, context: Context): Promise<unknown> {

@@ -2,9 +2,9 @@ import type { Writable } from 'node:stream';
 import type { Caller } from '../access/caller.ts';
 import { expiredError } from '../access/tokens.ts';
 import type { Message } from '../delivery/message.ts';
-import type { AnswerMemory, Release } from '../delivery/shared-memory.ts';
+import { answersOf, type SharedMemory, type Use } from '../delivery/shared-memory.ts';
 import type { ClientError } from '../errors.ts';
-import type { Settings } from '../settings.ts';
+import type { Services } from '../services.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 
 /** How long a client has to read our last words. */
@@ -31,7 +31,7 @@ export class Connection {
   #delayedClose: (() => void) | undefined;
   /** Both last until the next `drain`. The callbacks are grouped by who waits. */
   #waiting: Map<object, Set<() => void>> | undefined;
-  #unsent: Release[] | undefined;
+  #unsent: Use[] | undefined;
   /** Counts down to the token's expiry, then to the last words, then to the end. */
   #deadline: NodeJS.Timeout | undefined;
   readonly #heartbeat: NodeJS.Timeout;
@@ -40,10 +40,10 @@ export class Connection {
     private readonly channel: Channel,
     /** The address, until the caller is known. */
     public clientId: string,
-    private readonly settings: Settings,
-    private readonly memory: AnswerMemory,
+    private readonly services: Services,
+    private readonly memory: SharedMemory,
   ) {
-    const { heartbeatMs } = settings;
+    const { heartbeatMs } = services.settings;
     this.stream = channel.stream;
     this.#heartbeat = setInterval(
       () => channel.sendHeartbeat(),
@@ -86,7 +86,8 @@ export class Connection {
 
   /** Throws if the client has no budget for a message. One that another socket holds already costs nothing. */
   checkBudget(message: Message): void {
-    const refusal = message.isLarge && !this.memory.has(message) && this.memory.refusal(this.clientId);
+    const refusal =
+      message.isLarge && !this.memory.has(message) && this.services.budget.refusal(answersOf(this.clientId));
     if (refusal) throw refusal;
   }
 
@@ -95,7 +96,7 @@ export class Connection {
     const { stream } = this;
     if (!stream.writableNeedDrain || stream.writableLength === 0) return;
     this.#unsent ??= [];
-    this.#unsent.push(this.memory.use(message, message.memoryBytes, this.clientId));
+    this.#unsent.push(this.memory.use(message, message.memoryBytes, answersOf(this.clientId)));
   }
 
   /** Puts off closing, for a while, until the function that it gives is called. */
@@ -122,7 +123,7 @@ export class Connection {
     };
     this.#delayedClose = close;
     if (this.#unanswered === 0) close();
-    else this.#setDeadline(this.settings.queryTimeoutMs, close);
+    else this.#setDeadline(this.services.settings.queryTimeoutMs, close);
   }
 
   /** For when the stream has closed. */
@@ -142,7 +143,7 @@ export class Connection {
   }
 
   #releaseUnsent(): void {
-    for (const release of this.#unsent ?? []) release();
+    for (const use of this.#unsent ?? []) use.release();
     this.#unsent = undefined;
   }
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { AnswerMemory } from '../delivery/shared-memory.ts';
+import type { SharedMemory } from '../delivery/shared-memory.ts';
 import { ClientError } from '../errors.ts';
 import { registerGauge } from '../monitoring.ts';
 import type { Services } from '../services.ts';
@@ -20,7 +20,7 @@ export class Connections {
 
   constructor(
     private readonly services: Services,
-    private readonly memory: AnswerMemory,
+    private readonly memory: SharedMemory,
   ) {
     const help = 'Open WebSockets, streams and callback subscriptions.';
     registerGauge(services.registry, 'livehouse_connections', help, () => this.count);
@@ -40,7 +40,7 @@ export class Connections {
   }
 
   add(channel: Channel, clientId: string): Connection {
-    const connection = new Connection(channel, clientId, this.services.settings, this.memory);
+    const connection = new Connection(channel, clientId, this.services, this.memory);
     this.#open.add(connection);
     channel.stream.on('close', () => {
       connection.dispose();

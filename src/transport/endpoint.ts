@@ -3,7 +3,7 @@ import type { GraphQLError } from 'graphql';
 import type { Authenticate } from '../access/tokens.ts';
 import type { Pump } from '../delivery/pump.ts';
 import type { Scheduler } from '../delivery/scheduler.ts';
-import type { AnswerMemory, SharedMemory } from '../delivery/shared-memory.ts';
+import type { SharedMemory } from '../delivery/shared-memory.ts';
 import type { Services } from '../services.ts';
 import type { Connections } from './connections.ts';
 
@@ -12,9 +12,7 @@ export interface Endpoint extends Services {
   readonly connections: Connections;
   readonly pump: Pump;
   readonly scheduler: Scheduler;
-  /** For documents and selections. */
   readonly sharedMemory: SharedMemory;
-  readonly answerMemory: AnswerMemory;
   readonly authenticate: Authenticate;
   /** The client's address, as far as the trusted proxies vouch for it. */
   addressOf(request: IncomingMessage): string;

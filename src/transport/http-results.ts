@@ -1,6 +1,7 @@
 import type { ExecutionResult } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { EncodedResult, Message } from '../delivery/message.ts';
+import { answersOf } from '../delivery/shared-memory.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
 
@@ -26,7 +27,7 @@ function withStatus(result: ExecutionResult, request: Request): ExecutionResult 
 }
 
 /** Prepares a single result for Yoga to write, and charges for it until it has been sent. */
-export function useHttpResults({ answerMemory, mask }: Endpoint): Plugin<object, HttpContext> {
+export function useHttpResults({ sharedMemory, mask }: Endpoint): Plugin<object, HttpContext> {
   return {
     onResultProcess({ request, result, setResult, serverContext: { caller, requestLifetime } }): void {
       if (Array.isArray(result) || isAsyncIterable(result)) return;
@@ -36,7 +37,7 @@ export function useHttpResults({ answerMemory, mask }: Endpoint): Plugin<object,
       const message = Message.of(masked);
       // Each response has a copy of its own. `caller` is missing if the request was refused before it was read.
       if (message.isLarge && caller)
-        requestLifetime.onEnd(answerMemory.use({}, message.memoryBytes, caller.id));
+        requestLifetime.onEnd(sharedMemory.use({}, message.memoryBytes, answersOf(caller.id)).release);
       if (!isEncoded) setResult({ stringify: () => message.json, ...withStatus(masked, request) });
     },
   };

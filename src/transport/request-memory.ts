@@ -16,11 +16,11 @@ export function badRequest(message: string, status = 400): GraphQLError {
 }
 
 /**
- * Input that has not yet become an operation is charged to a budget of its own. So a client whose operations
- * have used up its budget can still be told so, and can still end them.
+ * The account for input that has not yet become an operation. It is apart from the client's own, so that a
+ * client whose operations have used up its budget can still be told so, and can still end them.
  */
 export function incoming(clientId: string): string {
-  return `incoming ${clientId}`;
+  return `${clientId} incoming`;
 }
 
 export interface JsonSize {

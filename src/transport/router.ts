@@ -8,7 +8,7 @@ import { createAuthenticator } from '../access/tokens.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
 import type { Pump } from '../delivery/pump.ts';
 import { Scheduler } from '../delivery/scheduler.ts';
-import { AnswerMemory, SharedMemory } from '../delivery/shared-memory.ts';
+import { SharedMemory } from '../delivery/shared-memory.ts';
 import { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { type Controls, createAdminRoutes } from './admin.ts';
@@ -95,16 +95,15 @@ export function createRouter(
 ): Router {
   const { settings, log, registry } = services;
   const origins = createOrigins(settings);
-  const answerMemory = new AnswerMemory(services);
-  const connections = new Connections(services, answerMemory);
+  const sharedMemory = new SharedMemory(services.budget);
+  const connections = new Connections(services, sharedMemory);
   const authenticate = createAuthenticator(services);
   const endpoint: Endpoint = {
     ...services,
     connections,
     pump,
     scheduler: new Scheduler(),
-    sharedMemory: new SharedMemory(services.budget),
-    answerMemory,
+    sharedMemory,
     authenticate,
     addressOf: origins.addressOf,
     mask: createMask(log),

@@ -14,10 +14,10 @@ import type { Authorize } from '../access/rules.ts';
 import type { Charge } from '../budget.ts';
 import { Answer } from '../delivery/answer.ts';
 import type { Context, Operation } from '../delivery/context.ts';
-import { documentBytes } from '../delivery/document-bytes.ts';
 import type { Lifetime } from '../delivery/lifetime.ts';
 import { meteredFieldResolver } from '../delivery/metering.ts';
 import { endStream } from '../delivery/pump.ts';
+import { documentBytes } from '../delivery/shared-memory.ts';
 import { SharedStream } from '../delivery/updates.ts';
 import { ClientError } from '../errors.ts';
 import { trimVariables } from './document-limits.ts';
@@ -73,7 +73,7 @@ export function createStartOperation(
   endpoint: Endpoint,
   { getEnveloped, documents, served }: StartParts,
 ): StartOperation {
-  const { settings, budget, scheduler, sharedMemory, answerMemory, mask } = endpoint;
+  const { settings, budget, scheduler, sharedMemory, mask } = endpoint;
 
   async function whenWritable({ context, lifetime, isWritable }: OperationRequest): Promise<boolean> {
     for (;;) {
@@ -109,13 +109,12 @@ export function createStartOperation(
 
     const keptBytes = trimVariables(params, received, document, definition, settings);
     charge.resize(EXECUTED_BYTES + keptBytes);
-    lifetime.onEnd(sharedMemory.use(document, documentBytes(document), caller.id));
-    const answer = new Answer(settings, answerMemory, {
-      clientId: caller.id,
-      lifetime,
-      isMutation: kind === 'mutation',
-    });
-    lifetime.onEnd(() => answer.releaseMemory());
+    const { refusal, release } = sharedMemory.use(document, documentBytes(document), caller.id);
+    lifetime.onEnd(release);
+    // A mutation is soon over, and its rows alone may have used up the budget.
+    if (refusal && kind !== 'mutation') throw refusal;
+    const answer = new Answer(endpoint, caller.id, lifetime, kind === 'mutation');
+    lifetime.onEnd(() => answer.releaseCharges());
     const operation: Operation = { lifetime, answer, whenWritable: () => whenWritable(request) };
 
     const contextValue: Context = await contextFactory({ operation });

@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { Charge } from '../budget.ts';
+import { answersOf } from '../delivery/shared-memory.ts';
 import type { ClientError } from '../errors.ts';
 import type { Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
@@ -93,7 +94,7 @@ export class WebSocketReader {
     else this.#updateCharge();
     if (bytes > SMALL_INPUT_BYTES) this.#pauseUntil(endpoint.scheduler.turn(connection.clientId));
     if (!connection.isBackedUp) return;
-    if (endpoint.budget.refusal(connection.clientId)) this.socket.terminate();
+    if (endpoint.budget.refusal(answersOf(connection.clientId))) this.socket.terminate();
     else this.#pauseUntil(new Promise<void>((resolve) => connection.isReady(resolve, this) && resolve()));
   }
 

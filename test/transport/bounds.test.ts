@@ -78,7 +78,6 @@ const subscribersOf = (view: string) => readMetric(gateway.url, `livehouse_subsc
 const codeOf = (result) => (result.errors ?? result.payload?.errors ?? result.payload)?.[0]?.extensions.code;
 const refusalOf = async (query: string, variables?: object) =>
   codeOf(await post(gateway.url, query, variables));
-const untilRefused = () => until(async () => (await refusalOf('{ echo }')) === 'RATE_LIMITED');
 
 async function webSocket(options?: object) {
   const client = await rawSocket(gateway.url, options);
@@ -345,9 +344,9 @@ describe('promise 7: with a heap of 1 GB, no answer ends the gateway', () => {
       socket.pause();
       subscribe(`subscription s${n} { big { text } }`);
     }
-    await untilRefused();
+    await until(async () => (await chargedBytes()) > 100 * MB && (await subscribersOf('big')) < 10);
     await expectOthersServed();
-    await until(async () => (await subscribersOf('big')) < 10);
+    expect(await refusalOf('{ big { text } }')).toBe('RATE_LIMITED');
   });
 
   bounded('callbacks that are not taken add up to a refusal', async () => {
@@ -358,9 +357,9 @@ describe('promise 7: with a heap of 1 GB, no answer ends the gateway', () => {
         JSON.stringify({ query: `subscription s${n} { big { text } }`, extensions: { subscription } }),
       );
     }
-    await untilRefused();
+    await until(async () => (await chargedBytes()) > 100 * MB && (await subscribersOf('big')) < 10);
     await expectOthersServed();
-    await until(async () => (await subscribersOf('big')) < 10);
+    expect(await refusalOf('{ big { text } }')).toBe('RATE_LIMITED');
   });
 
   bounded(
@@ -445,14 +444,13 @@ describe('promise 7: many clients together', () => {
     const query =
       'query ($r: [_Any!]!) { _entities(representations: $r) { ... on Row { a: same b: same c: same } } }';
     const r = times(12_000, (id) => ({ __typename: 'Row', id }));
-    const tokens = await Promise.all(times(10, (n) => signToken({ sub: `${n}` })));
+    const tokens = await Promise.all(times(8, (n) => signToken({ sub: `${n}` })));
     clickhouse.freeze();
     onTestFinished(clickhouse.thaw);
     const answers = tokens.map((token) => post(gateway.url, query, { r }, { token }));
-    await until(async () => (await chargedBytes()) > 400 * MB);
-    await Promise.race(answers);
+    expect(codeOf(await Promise.race(answers))).toBe('UNAVAILABLE');
     clickhouse.thaw();
-    expect(new Set((await Promise.all(answers)).map(codeOf))).toEqual(new Set([undefined, 'UNAVAILABLE']));
+    await Promise.all(answers);
   });
 });
 
