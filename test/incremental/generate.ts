@@ -21,9 +21,9 @@ export interface Layout {
 
 export const LAYOUTS: Layout[] = [
   { ts: "DateTime('Asia/Shanghai')", at: 'DateTime64(3)', sortKey: 'at' },
-  { ts: "DateTime64(6, 'Asia/Kathmandu')", at: "DateTime64(1, 'America/St_Johns')", sortKey: 'ts, region' },
+  { ts: "DateTime('America/St_Johns')", at: "DateTime64(6, 'Asia/Kathmandu')", sortKey: 'at, region' },
   { ts: "DateTime('Europe/Berlin')", at: "DateTime64(9, 'UTC')", sortKey: 'region, ts' },
-  { ts: 'DateTime', at: 'DateTime64(3)', sortKey: 'toStartOfMinute(at), at' },
+  { ts: 'DateTime', at: 'DateTime64(1)', sortKey: 'toStartOfMinute(at), at' },
 ];
 
 /** Floats are multiples of a quarter, so that their sums do not depend on the order. */
@@ -134,8 +134,8 @@ const WINDOWS = [
 /** Their edges fall among the dense rows. */
 export const SHORT_WINDOWS = [
   'at >= now() - INTERVAL 30 SECOND',
-  'ts > now() - 40 AND ts < now() - 3',
-  'at > now64(3) - 25 AND at <= now64(3)',
+  'at >= now() - 40 AND at <= now() - 3',
+  'at > now64(3) - 25 AND at < now64(3)',
   'ts >= now64(6) - INTERVAL 20500 MILLISECOND',
 ];
 

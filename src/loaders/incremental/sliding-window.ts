@@ -56,12 +56,16 @@ export async function readClockUse(
   if (!type || !bounds.every(({ limit }) => timeTypeOf(limit))) {
     throw new Ineligible('it compares the clock with something that is not a DateTime');
   }
-  const lower = bounds.flatMap(({ limit, isLower }) => (isLower ? print(limit) : []));
-  // Before a strict bound, ClickHouse's index may drop rows of the last second. So that the result is the full
-  // query's all the same, that second is read with the edge.
-  const upper = bounds.flatMap(({ limit, isLower, isStrict }) =>
-    isLower ? [] : `subtractSeconds(${print(limit)}, ${Number(isStrict)})`,
-  );
+  // ClickHouse's index takes `> t` for `>= t + 1`, and so drops rows of that second in a way that no states can match.
+  const isFractional = (node: Expression): boolean => timeTypeOf(node)?.startsWith('DateTime64') === true;
+  if (isFractional(time) && bounds.some(({ limit, isStrict }) => isStrict && !isFractional(limit))) {
+    throw new Ineligible(
+      'it compares a DateTime64 with a DateTime by < or >, for which ClickHouse may skip rows: use now64(), <= or >=',
+    );
+  }
+  const side = (isLower: boolean): string[] =>
+    bounds.flatMap((bound) => (bound.isLower === isLower ? print(bound.limit) : []));
+  const [lower, upper] = [side(true), side(false)];
   const spanSeconds = Math.min(...lower.map((limit) => moving.get(limit) ?? 0));
   const bucketSeconds = lower.length
     ? (BUCKET_SECONDS.findLast((seconds) => seconds * BUCKETS_IN_WINDOW <= spanSeconds) ?? 1)
