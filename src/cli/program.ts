@@ -35,7 +35,7 @@ function command(usage: string, flags: Flags, ...examples: string[]): Command {
 
 command('demo', DEMO, 'demo --port 8080')
   .description('Show a live dashboard of made-up sales')
-  .action(async (input) => (await import('./demo.ts')).demo(input));
+  .action(async (input) => (await import('./demo/demo.ts')).demo(input));
 
 command('dev', DEV, 'dev --schema schema')
   .summary('Serve the views, and reload them on edits')
@@ -61,7 +61,9 @@ command('schema', { names: ['schema'] }, 'schema > public.graphql')
 command('scaffold [select]', CHECK, 'scaffold "SELECT region, count() AS n FROM orders GROUP BY region"')
   .description('Print a ready view and its row type for a SELECT')
   .option('--name <field>', "The view's name")
-  .action(async (select, input) => (await import('./scaffold.ts')).printScaffold(select, input));
+  .action(async (select, input) =>
+    (await import('./scaffold/print-scaffold.ts')).printScaffold(select, input),
+  );
 
 command(
   'sql [statement]',

@@ -1,10 +1,10 @@
 import type { ExecutionResult, GraphQLError } from 'graphql';
 import type { Charge } from '../budget.ts';
 import { ClientError } from '../errors.ts';
+import type { Update } from '../live/mailbox.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import type { Lifetime } from './lifetime.ts';
-import type { Update } from './mailbox.ts';
 import { answersOf } from './shared-memory.ts';
 
 /** The executor's time goes by fields and not by bytes. So an answer may have one field for this many bytes of its limit. */

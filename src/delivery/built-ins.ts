@@ -1,7 +1,7 @@
 import type { GraphQLField, GraphQLFieldResolver, GraphQLResolveInfo } from 'graphql';
+import type { Mailbox, Update } from '../live/mailbox.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Context } from './context.ts';
-import type { Mailbox, Update } from './mailbox.ts';
 import { metered } from './metering.ts';
 import type { Scope } from './projection.ts';
 

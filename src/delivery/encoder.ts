@@ -1,8 +1,8 @@
 import type { ExecutionResult, GraphQLError } from 'graphql';
 import { ClientError } from '../errors.ts';
+import type { Liveness, Update } from '../live/mailbox.ts';
 import type { Settings } from '../settings.ts';
 import { tooLargeError } from './answer.ts';
-import type { Liveness, Update } from './mailbox.ts';
 import { formatError, Message } from './message.ts';
 import { OutOfRoom } from './projection.ts';
 import type { Selection } from './selections.ts';

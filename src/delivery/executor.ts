@@ -12,12 +12,12 @@ import {
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
 import { toClientError } from '../errors.ts';
 import { coerceVariables } from '../inserts/fast-variables.ts';
+import type { Mailbox, Update } from '../live/mailbox.ts';
 import type { Services } from '../services.ts';
 import { Prefetched } from './built-ins.ts';
 import type { Context } from './context.ts';
 import { Encoder } from './encoder.ts';
 import { executeInserts } from './execute-inserts.ts';
-import type { Mailbox, Update } from './mailbox.ts';
 import { EncodedResult } from './message.ts';
 import { countIntrospection } from './metering.ts';
 import { fragmentsOf, rootFieldsOf, type Scope } from './projection.ts';

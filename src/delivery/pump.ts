@@ -1,7 +1,7 @@
 import type { ExecutionResult } from 'graphql';
 import { Counter, type Registry } from 'prom-client';
+import type { Update } from '../live/mailbox.ts';
 import type { Dispatcher } from './dispatcher.ts';
-import type { Update } from './mailbox.ts';
 import { Message } from './message.ts';
 import { SharedStream } from './updates.ts';
 

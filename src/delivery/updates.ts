@@ -1,5 +1,5 @@
+import type { Mailbox, Update } from '../live/mailbox.ts';
 import type { Operation } from './context.ts';
-import type { Mailbox, Update } from './mailbox.ts';
 import { EncodedResult, type Message } from './message.ts';
 
 /**

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Charge } from '../budget.ts';
 import { heldError } from '../changes/follower.ts';
-import { Mailbox, type Update, type UpdateSource } from '../delivery/mailbox.ts';
 import { type ClientError, toClientError } from '../errors.ts';
+import { Mailbox, type Update, type UpdateSource } from '../live/mailbox.ts';
 import { retryDelayMs } from '../live/schedule.ts';
 import { ChainCursor, type Entry } from './chain.ts';
 import { NO_ROWS, type Page } from './feed-source.ts';

@@ -1,4 +1,4 @@
-import type { Update } from '../delivery/mailbox.ts';
+import type { Update } from '../live/mailbox.ts';
 import { type Content, rowErrorsOf } from '../loaders/content.ts';
 
 /** What a feed says about itself with every message. */

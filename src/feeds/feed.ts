@@ -1,10 +1,10 @@
 import type { Caller } from '../access/caller.ts';
 import type { Follow } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
-import type { Mailbox } from '../delivery/mailbox.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import { type Admit, Arrivals } from '../live/admission.ts';
+import type { Mailbox } from '../live/mailbox.ts';
 import type { ViewStatus } from '../live/monitor.ts';
 import type { Join } from '../loaders/loader.ts';
 import type { Lookups } from '../loaders/lookups.ts';

@@ -1,6 +1,6 @@
 import type { Bound } from '../clickhouse/database.ts';
+import type { BoundRow, InsertPlan } from '../plans/inserts/plan-insert.ts';
 import { quoteString } from '../sql/quote.ts';
-import type { BoundRow, InsertPlan } from './plan-insert.ts';
 
 /** Rows that go to ClickHouse in one statement. */
 export interface Batch {

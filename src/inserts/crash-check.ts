@@ -16,11 +16,8 @@ import { isFault } from '../clickhouse/failures.ts';
 import { digest } from '../digest.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
-import { type Batch, contentOf } from './batch.ts';
-import { FreshRead } from './fresh-read.ts';
-import { openPrimary } from './open-primary.ts';
-import type { InsertPlan } from './plan-insert.ts';
-import { forwardsOf } from './routes.ts';
+import type { InsertPlan } from '../plans/inserts/plan-insert.ts';
+import { forwardsOf } from '../plans/inserts/routes.ts';
 import {
   canKeepTokenWithoutRows,
   clustersOf,
@@ -29,7 +26,10 @@ import {
   hasSeenRestart,
   readServerState,
   type ServerState,
-} from './server-state.ts';
+} from '../plans/inserts/server-state.ts';
+import { type Batch, contentOf } from './batch.ts';
+import { FreshRead } from './fresh-read.ts';
+import { openPrimary } from './open-primary.ts';
 import { type Copies, countCopies } from './stored-copies.ts';
 
 export type Send = (batch: Batch, token: string) => Promise<void>;

@@ -4,10 +4,10 @@ import { type Problem, SchemaError } from '../catalog/problems.ts';
 import { Refusal } from '../clickhouse/failures.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
+import { type InsertPlan, planInsert } from '../plans/inserts/plan-insert.ts';
+import { readDefinitions } from '../plans/inserts/routes.ts';
 import { FreshRead } from './fresh-read.ts';
 import { openPrimary } from './open-primary.ts';
-import { type InsertPlan, planInsert } from './plan-insert.ts';
-import { readDefinitions } from './routes.ts';
 
 /** The tables have changed since the rows were checked, and nothing was stored. They are to be checked again. */
 export class StalePlan extends Refusal {

@@ -5,12 +5,12 @@ import { Refusal } from '../clickhouse/failures.ts';
 import { digest } from '../digest.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
+import type { InsertPlan } from '../plans/inserts/plan-insert.ts';
 import type { Args } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { type Batch, contentOf, weightOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
 import { CurrentPlans, StalePlan } from './current-plans.ts';
-import type { InsertPlan } from './plan-insert.ts';
 import { WaitingRows } from './waiting-rows.ts';
 import { Writer } from './writer.ts';
 

@@ -1,9 +1,9 @@
 import type { Database } from '../clickhouse/database.ts';
 import { isFault, Refusal } from '../clickhouse/failures.ts';
+import { DEFAULT } from '../plans/inserts/cells.ts';
+import { forwardsOf } from '../plans/inserts/routes.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { type Batch, LITERALS_ONLY } from './batch.ts';
-import { DEFAULT } from './cells.ts';
-import { forwardsOf } from './routes.ts';
 
 /** Rows of a batch that look alike, and how many like them the table holds. */
 export interface Copies {

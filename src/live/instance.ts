@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Budget } from '../budget.ts';
-import type { Update } from '../delivery/mailbox.ts';
 import { ClientError } from '../errors.ts';
 import { type Content, heapBytesOf, rowCountOf } from '../loaders/content.ts';
 import type { Member } from '../loaders/loader.ts';
 import { indexRows, isSameContent } from './compare.ts';
+import type { Update } from './mailbox.ts';
 import { Result } from './result.ts';
 import { SharedCharge } from './shared-charge.ts';
 import type { RefreshUnit } from './unit.ts';

@@ -1,7 +1,6 @@
 import type { Caller } from '../access/caller.ts';
 import { type Change, type Follow, type Follower, heldError } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
-import type { Mailbox } from '../delivery/mailbox.ts';
 import type { ClientError } from '../errors.ts';
 import type { Join, Member } from '../loaders/loader.ts';
 import type { Services } from '../services.ts';
@@ -11,6 +10,7 @@ import { Batch, type BatchHost } from './batch.ts';
 import type { Group, Run } from './group.ts';
 import { Instance, type Listener, type Moment, NO_SOURCE } from './instance.ts';
 import { type Borrow, Borrower, type Copy, type Loan, type LoanRequest, loanOf } from './lending.ts';
+import type { Mailbox } from './mailbox.ts';
 import type { ViewMonitor, ViewStatus } from './monitor.ts';
 import { LINGER_MS, type ResultCache } from './result-cache.ts';
 import { type Manner, Subscriber } from './subscriber.ts';

@@ -1,6 +1,6 @@
-import type { Liveness, Update } from '../delivery/mailbox.ts';
 import { type Content, rowErrorsOf } from '../loaders/content.ts';
 import { diffRows, type RowIndex } from './compare.ts';
+import type { Liveness, Update } from './mailbox.ts';
 
 export interface ResultFacts {
   readonly version: number;

@@ -1,6 +1,6 @@
-import { Mailbox, type Update, type UpdateSource } from '../delivery/mailbox.ts';
 import type { ClientError } from '../errors.ts';
 import type { Instance, Listener, Moment } from './instance.ts';
+import { Mailbox, type Update, type UpdateSource } from './mailbox.ts';
 
 /** Nobody is kept waiting longer than this for the throttle, if there is a result to give. */
 const LONGEST_THROTTLE_WAIT_MS = 1000;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from '../../src/demo/demo.ts';
+import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from '../../src/cli/demo/files.ts';
 import { splitStatements } from '../../src/sql/statements.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { post, wsClient } from '../support/clients.ts';

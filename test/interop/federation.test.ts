@@ -10,7 +10,7 @@ import { createYoga } from 'graphql-yoga';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import { printPublicSchema } from '../../src/catalog/print-schema.ts';
-import { DEMO_SCHEMA } from '../../src/demo/demo.ts';
+import { DEMO_SCHEMA } from '../../src/cli/demo/files.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { post, sseClient } from '../support/clients.ts';
 import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';

@@ -2,7 +2,7 @@ import { basename } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { SchemaError } from '../../src/catalog/problems.ts';
 import { describePlans } from '../../src/cli/describe-plans.ts';
-import { scaffold } from '../../src/plans/scaffold.ts';
+import { scaffold } from '../../src/cli/scaffold/scaffold.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
 

@@ -1,7 +1,7 @@
-import type { Lineage } from '../analysis/lineage.ts';
-import type { TableDefinition } from '../analysis/system-tables.ts';
-import type { Database } from '../clickhouse/database.ts';
-import { quoteString } from '../sql/quote.ts';
+import type { Lineage } from '../../analysis/lineage.ts';
+import type { TableDefinition } from '../../analysis/system-tables.ts';
+import type { Database } from '../../clickhouse/database.ts';
+import { quoteString } from '../../sql/quote.ts';
 
 export interface Column {
   readonly name: string;

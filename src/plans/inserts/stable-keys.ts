@@ -3,7 +3,7 @@
  * key and partition key on the way must come out the same both times. It does if it is made only of values that
  * the client sends, by functions that are known to depend on nothing but their arguments.
  */
-import { findPhrase, nameOf, selectItemsOf, type Token, tokenize } from '../sql/tokens.ts';
+import { findPhrase, nameOf, selectItemsOf, type Token, tokenize } from '../../sql/tokens.ts';
 import { nextOf, type Route } from './routes.ts';
 
 /** Why each column or alias may differ between two tries, for those that may. */

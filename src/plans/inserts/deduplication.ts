@@ -1,7 +1,7 @@
-import type { Database } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
-import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import { tokenize } from '../sql/tokens.ts';
+import type { Database } from '../../clickhouse/database.ts';
+import { isFault } from '../../clickhouse/failures.ts';
+import { Mismatch } from '../../clickhouse/values/mismatch.ts';
+import { tokenize } from '../../sql/tokens.ts';
 import { isReplicated, type Route, routesWithin } from './routes.ts';
 import { canKeepTokenWithoutRows, readServerState } from './server-state.ts';
 import { findUnstableKey } from './stable-keys.ts';

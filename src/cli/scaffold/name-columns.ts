@@ -1,7 +1,7 @@
-import { quoteIdentifier } from '../sql/quote.ts';
-import { splitSettings } from '../sql/statements.ts';
-import { nameOf, selectItemsOf, spells, type Token, tokenize } from '../sql/tokens.ts';
-import { fold } from './match-name.ts';
+import { fold } from '../../plans/match-name.ts';
+import { quoteIdentifier } from '../../sql/quote.ts';
+import { splitSettings } from '../../sql/statements.ts';
+import { nameOf, selectItemsOf, spells, type Token, tokenize } from '../../sql/tokens.ts';
 
 export function isGraphQLName(name: string): boolean {
   return /^(?!__)[a-z_]\w*$/i.test(name);

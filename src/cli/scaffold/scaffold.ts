@@ -1,10 +1,17 @@
-import type { Database } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
-import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
-import { OperatorError } from '../errors.ts';
-import { findPhrase, nameOf, spells, tokenize } from '../sql/tokens.ts';
-import { matchName } from './match-name.ts';
+import type { Database } from '../../clickhouse/database.ts';
+import { isFault } from '../../clickhouse/failures.ts';
+import { Mismatch } from '../../clickhouse/values/mismatch.ts';
+import { type ClickHouseType, type Element, parseType } from '../../clickhouse/values/types.ts';
+import { OperatorError } from '../../errors.ts';
+import { matchName } from '../../plans/match-name.ts';
+import { declarationOf, type Parameter, parametersIn } from '../../plans/parameters.ts';
+import type { QueryPlan } from '../../plans/plan.ts';
+import { checkReadable } from '../../plans/plan-output.ts';
+import { describeWithSamples, sampleOf } from '../../plans/samples.ts';
+import { naturalTypeOf } from '../../plans/scalars.ts';
+import { selectOf } from '../../plans/select-of.ts';
+import { gistOf } from '../../plans/sql-problem.ts';
+import { findPhrase, nameOf, spells, tokenize } from '../../sql/tokens.ts';
 import {
   aliasExpressions,
   camelCase,
@@ -14,13 +21,6 @@ import {
   namer,
   renameColumns,
 } from './name-columns.ts';
-import { declarationOf, type Parameter, parametersIn } from './parameters.ts';
-import type { QueryPlan } from './plan.ts';
-import { checkReadable } from './plan-output.ts';
-import { describeWithSamples, sampleOf } from './samples.ts';
-import { naturalTypeOf } from './scalars.ts';
-import { selectOf } from './select-of.ts';
-import { gistOf } from './sql-problem.ts';
 
 /** A view and its row type for one SELECT, as SDL that passes `check`. It is named after its table by default. */
 export async function scaffold(database: Database, written: string, name?: string): Promise<string> {

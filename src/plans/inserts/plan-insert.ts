@@ -5,16 +5,16 @@ import {
   isListType,
   isNonNullType,
 } from 'graphql';
-import type { Lineage } from '../analysis/lineage.ts';
-import type { InsertDefinition } from '../catalog/definitions.ts';
-import { reachesDirective } from '../catalog/directives.ts';
-import { type Problem, placeOf, type Report } from '../catalog/problems.ts';
-import type { Bound, Database } from '../clickhouse/database.ts';
-import { isFault } from '../clickhouse/failures.ts';
-import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import { ClientError } from '../errors.ts';
-import { attempt } from '../plans/attempt.ts';
-import { quoteIdentifier } from '../sql/quote.ts';
+import type { Lineage } from '../../analysis/lineage.ts';
+import type { InsertDefinition } from '../../catalog/definitions.ts';
+import { reachesDirective } from '../../catalog/directives.ts';
+import { type Problem, placeOf, type Report } from '../../catalog/problems.ts';
+import type { Bound, Database } from '../../clickhouse/database.ts';
+import { isFault } from '../../clickhouse/failures.ts';
+import { Mismatch } from '../../clickhouse/values/mismatch.ts';
+import { ClientError } from '../../errors.ts';
+import { quoteIdentifier } from '../../sql/quote.ts';
+import { attempt } from '../attempt.ts';
 import { type Cell, type InputRow, planCell } from './cells.ts';
 import { whyNoRetry } from './deduplication.ts';
 import { inspectTarget, type Target } from './target.ts';

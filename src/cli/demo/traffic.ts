@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Database, QueryError } from '../clickhouse/database.ts';
+import { type Database, QueryError } from '../../clickhouse/database.ts';
 
 const HISTORY_MS = 60 * 60_000;
 const PAUSE_MS = 250;

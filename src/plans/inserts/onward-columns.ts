@@ -1,5 +1,5 @@
-import { type ClickHouseType, parseType } from '../clickhouse/values/types.ts';
-import { nameOf, selectItemsOf, tokenize } from '../sql/tokens.ts';
+import { type ClickHouseType, parseType } from '../../clickhouse/values/types.ts';
+import { nameOf, selectItemsOf, tokenize } from '../../sql/tokens.ts';
 import { nextOf, type Route } from './routes.ts';
 
 /** With any of these, some rows may never reach a view's table, so its types say nothing about them. */

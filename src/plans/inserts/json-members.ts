@@ -1,8 +1,13 @@
-import { bindValue } from '../clickhouse/values/bind-value.ts';
-import { expected } from '../clickhouse/values/mismatch.ts';
-import { type ClickHouseType, parseType, type TypeOfKind, typesWithin } from '../clickhouse/values/types.ts';
-import { matchName } from '../plans/match-name.ts';
-import { nameOf, splitAt, textOf, tokenize } from '../sql/tokens.ts';
+import { bindValue } from '../../clickhouse/values/bind-value.ts';
+import { expected } from '../../clickhouse/values/mismatch.ts';
+import {
+  type ClickHouseType,
+  parseType,
+  type TypeOfKind,
+  typesWithin,
+} from '../../clickhouse/values/types.ts';
+import { nameOf, splitAt, textOf, tokenize } from '../../sql/tokens.ts';
+import { matchName } from '../match-name.ts';
 
 /** Throws `Unfit`. It is given only values that are known to have the shape of their type. */
 type Check = (value: unknown) => void;

@@ -1,7 +1,7 @@
-import type { Lineage } from '../analysis/lineage.ts';
-import type { TableDefinition } from '../analysis/system-tables.ts';
-import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import { quoteIdentifier } from '../sql/quote.ts';
+import type { Lineage } from '../../analysis/lineage.ts';
+import type { TableDefinition } from '../../analysis/system-tables.ts';
+import { Mismatch } from '../../clickhouse/values/mismatch.ts';
+import { quoteIdentifier } from '../../sql/quote.ts';
 import { forwardsOf, type Routing, readRouting } from './routes.ts';
 
 /** A table that can be written to, and what becomes of the rows. */

@@ -1,5 +1,5 @@
-import type { Database } from '../clickhouse/database.ts';
-import { quoteString } from '../sql/quote.ts';
+import type { Database } from '../../clickhouse/database.ts';
+import { quoteString } from '../../sql/quote.ts';
 import { isOneOf, isReplicated, routesWithin } from './routes.ts';
 import type { Target } from './target.ts';
 

@@ -1,6 +1,6 @@
-import { ClientError } from './errors.ts';
-import type { ViewStatus } from './live/monitor.ts';
-import type { QueryPlan } from './plans/plan.ts';
+import { ClientError } from '../errors.ts';
+import type { QueryPlan } from '../plans/plan.ts';
+import type { ViewStatus } from './monitor.ts';
 
 /** A view or a feed. */
 interface Stream {

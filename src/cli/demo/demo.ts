@@ -1,12 +1,12 @@
-import { connect } from '../clickhouse/connect.ts';
-import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from '../demo/demo.ts';
-import { startTraffic } from '../demo/traffic.ts';
-import { readSettings, type SettingsInput } from '../settings.ts';
-import { ownCommand, printBanner } from './banner.ts';
-import { withCleanUp } from './lifetime.ts';
-import { startLocalClickHouse } from './local-clickhouse.ts';
-import { startLocalGateway } from './local-gateway.ts';
-import { forget } from './running.ts';
+import { connect } from '../../clickhouse/connect.ts';
+import { readSettings, type SettingsInput } from '../../settings.ts';
+import { ownCommand, printBanner } from '../banner.ts';
+import { withCleanUp } from '../lifetime.ts';
+import { startLocalClickHouse } from '../local-clickhouse.ts';
+import { startLocalGateway } from '../local-gateway.ts';
+import { forget } from '../running.ts';
+import { DEMO_INSERT, DEMO_PAGES, DEMO_SCHEMA } from './files.ts';
+import { startTraffic } from './traffic.ts';
 
 /** It never uses CLICKHOUSE_URL: made-up orders must not land in a real database. */
 export function demo(input: SettingsInput): Promise<void> {

@@ -1,7 +1,7 @@
-import { scaffold } from '../plans/scaffold.ts';
-import type { SettingsInput } from '../settings.ts';
-import { givenSql } from './given-sql.ts';
-import { printFromDatabase } from './print-from-database.ts';
+import type { SettingsInput } from '../../settings.ts';
+import { givenSql } from '../given-sql.ts';
+import { printFromDatabase } from '../print-from-database.ts';
+import { scaffold } from './scaffold.ts';
 
 export async function printScaffold(
   select: string | undefined,

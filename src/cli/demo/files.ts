@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
-import { builtPages } from '../transport/playground.ts';
+import { builtPages } from '../../transport/playground.ts';
 
-export const DEMO_SCHEMA = fileURLToPath(new URL('../../schema/demo', import.meta.url));
+export const DEMO_SCHEMA = fileURLToPath(new URL('../../../schema/demo', import.meta.url));
 
 export const DEMO_PAGES = builtPages('/', 'dashboard');
 
