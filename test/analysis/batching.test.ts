@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { problemsOf, useClickHouse } from '../streams/harness.ts';
+import { problemsOf, useClickHouse } from '../support/streams.ts';
 
 const clickhouse = useClickHouse(
   'CREATE TABLE orders (shop UInt32, n Int32) ENGINE = MergeTree ORDER BY shop SAMPLE BY shop',

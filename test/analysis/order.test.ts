@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { useClickHouse } from '../streams/harness.ts';
 import { oneView, openDatabase, planSchema } from '../support/plans.ts';
+import { useClickHouse } from '../support/streams.ts';
 
 const clickhouse = useClickHouse(
   'CREATE TABLE t (a UInt8, b UInt8, c UInt8, x UInt8, ts DateTime) ENGINE = Memory',

@@ -4,8 +4,8 @@ import { print } from '../../src/analysis/print.ts';
 import { readTrees } from '../../src/analysis/read-tree.ts';
 import { findAll } from '../../src/analysis/walk.ts';
 import type { Database } from '../../src/clickhouse/database.ts';
-import { useClickHouse } from '../streams/harness.ts';
 import { openDatabase } from '../support/plans.ts';
+import { useClickHouse } from '../support/streams.ts';
 
 const clickhouse = useClickHouse(
   `CREATE TABLE t (id UInt32, n Nullable(Int32), ts DateTime, tags Array(String), kind Enum8('a, b: c' = 1), doc JSON,

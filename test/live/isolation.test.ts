@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { range, serve, useClickHouse } from '../streams/harness.ts';
 import { wsClient } from '../support/clients.ts';
 import { JWT_SECRET, signToken } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { startRedis, type TestRedis } from '../support/redis.ts';
+import { range, serve, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
 
 const clickhouse = useClickHouse();

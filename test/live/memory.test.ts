@@ -1,9 +1,9 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { range, serve, useClickHouse } from '../streams/harness.ts';
 import { post, wsClient } from '../support/clients.ts';
 import { startCommand } from '../support/command.ts';
 import { JWT_SECRET, readMetric, schemaFolder, signToken } from '../support/gateway.ts';
 import { startRedis } from '../support/redis.ts';
+import { range, serve, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
 
 const clickhouse = useClickHouse(

@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import type { Database } from '../../src/clickhouse/database.ts';
-import { problemsOf, range, useClickHouse } from '../streams/harness.ts';
 import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
+import { problemsOf, range, useClickHouse } from '../support/streams.ts';
 
 const clickhouse = useClickHouse(
   "CREATE TABLE events (ts DateTime('UTC'), id UInt32, country String, settings String) ENGINE = MergeTree ORDER BY ts",

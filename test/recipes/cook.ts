@@ -2,8 +2,8 @@ import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
 import { splitStatements } from '../../src/sql/statements.ts';
-import { serve } from '../streams/harness.ts';
 import { type ClickHouseOptions, startClickHouse } from '../support/clickhouse.ts';
+import { serve } from '../support/streams.ts';
 
 interface Options extends ClickHouseOptions {
   watchInterval?: string;

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { range } from '../streams/harness.ts';
+import { range } from '../support/streams.ts';
 import { freePort } from '../support/wait.ts';
 import { cook } from './cook.ts';
 

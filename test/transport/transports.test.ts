@@ -1,8 +1,8 @@
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, TRANSPORTS, wsClient } from './support/clients.ts';
-import { JWT_SECRET, signToken, startGateway } from './support/gateway.ts';
-import { until } from './support/wait.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, TRANSPORTS, wsClient } from '../support/clients.ts';
+import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   type Note { id: Int! text: String }

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import { connect } from '../../src/clickhouse/connect.ts';
-import type { Database } from '../../src/clickhouse/database.ts';
-import { WrongStates } from '../../src/loaders/incremental/self-check.ts';
-import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
-import { until } from '../support/wait.ts';
+import { connect } from '../../../src/clickhouse/connect.ts';
+import type { Database } from '../../../src/clickhouse/database.ts';
+import { WrongStates } from '../../../src/loaders/incremental/self-check.ts';
+import { startClickHouse, type TestClickHouse } from '../../support/clickhouse.ts';
+import { until } from '../../support/wait.ts';
 import { intercept, LIMITS, stopClock, track } from './support.ts';
 
 const SUMS = 'SELECT id % 3 AS k, sum(id) AS total, uniqExact(id) AS ids FROM t GROUP BY k ORDER BY k';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { CostModel } from '../../src/loaders/incremental/cost-model.ts';
+import { CostModel } from '../../../src/loaders/incremental/cost-model.ts';
 
 function after(fullRunsMs: number[], rows = 30) {
   const costs = new CostModel();

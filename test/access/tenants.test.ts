@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { applyUpdate } from '../src/client.ts';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, TRANSPORTS } from './support/clients.ts';
-import { JWT_SECRET, signToken, startGateway } from './support/gateway.ts';
+import { applyUpdate } from '../../src/client.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, TRANSPORTS } from '../support/clients.ts';
+import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
 
 /** Ids that fall together if they are trimmed, folded, read as numbers, unescaped or joined carelessly. */
 const TENANTS = ['7', '07', '7 ', 'a', 'A', "a','7", 'a\\', '["7"]', '', '\\N'];

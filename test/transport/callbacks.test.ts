@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { startClickHouse } from './support/clickhouse.ts';
-import { startGateway } from './support/gateway.ts';
-import { until } from './support/wait.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { startGateway } from '../support/gateway.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = 'type Subscription { total: Int! @live(throttle: "0ms", sql: "SELECT count() FROM t") }';
 

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { applyUpdate, GapError } from '../src/client.ts';
-import { Instance } from '../src/live/instance.ts';
-import { startClickHouse } from './support/clickhouse.ts';
-import { wsClient } from './support/clients.ts';
-import { startGateway } from './support/gateway.ts';
+import { applyUpdate, GapError } from '../../src/client.ts';
+import { Instance } from '../../src/live/instance.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { wsClient } from '../support/clients.ts';
+import { startGateway } from '../support/gateway.ts';
 
 test('promise 2: whatever a subscriber received, however slowly, adds up to the true rows in the true order', () => {
   const key = ['a', 'b'];

@@ -1,13 +1,13 @@
 import fc from 'fast-check';
 import { buildSchema, executeSync, getOperationAST, parse, validate } from 'graphql';
 import { expect, test } from 'vitest';
-import { builtInResolver } from '../src/delivery/built-ins.ts';
-import { Encoder } from '../src/delivery/encoder.ts';
-import { Message } from '../src/delivery/message.ts';
-import { fragmentsOf } from '../src/delivery/projection.ts';
-import { Selections } from '../src/delivery/selections.ts';
-import { ClientError } from '../src/errors.ts';
-import { readSettings } from '../src/settings.ts';
+import { builtInResolver } from '../../src/delivery/built-ins.ts';
+import { Encoder } from '../../src/delivery/encoder.ts';
+import { Message } from '../../src/delivery/message.ts';
+import { fragmentsOf } from '../../src/delivery/projection.ts';
+import { Selections } from '../../src/delivery/selections.ts';
+import { ClientError } from '../../src/errors.ts';
+import { readSettings } from '../../src/settings.ts';
 
 const schema = buildSchema(`
   scalar JSON

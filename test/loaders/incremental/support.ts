@@ -1,5 +1,5 @@
-import type { Database, Params } from '../../src/clickhouse/database.ts';
-import { IncrementalQuery } from '../../src/loaders/incremental/incremental-query.ts';
+import type { Database, Params } from '../../../src/clickhouse/database.ts';
+import { IncrementalQuery } from '../../../src/loaders/incremental/incremental-query.ts';
 
 export const LIMITS = { queryTimeoutMs: 30_000, maxResultBytes: 2 ** 26 };
 

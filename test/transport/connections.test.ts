@@ -4,12 +4,12 @@ import { connect } from 'node:net';
 import { json } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { readSettings } from '../src/settings.ts';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, wsClient } from './support/clients.ts';
-import { JWT_SECRET, signToken, startGateway } from './support/gateway.ts';
-import { rawSocket } from './support/raw-socket.ts';
-import { until } from './support/wait.ts';
+import { readSettings } from '../../src/settings.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, wsClient } from '../support/clients.ts';
+import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
+import { rawSocket } from '../support/raw-socket.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = `type Subscription {
   echo(n: Int! = 0): Int! @live(every: "24d", sql: "SELECT {n:UInt32}")

@@ -2,9 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { afterEach, beforeEach, expect, onTestFinished, test } from 'vitest';
-import { startEmbedded } from '../src/embedded/embedded.ts';
-import { makeFolder } from './support/command.ts';
-import { until } from './support/wait.ts';
+import { startEmbedded } from '../../src/embedded/embedded.ts';
+import { makeFolder } from '../support/command.ts';
+import { until } from '../support/wait.ts';
 
 let folder: ReturnType<typeof makeFolder>;
 beforeEach(() => {

@@ -13,8 +13,8 @@ import { createServices } from '../../src/services.ts';
 import { readSettings } from '../../src/settings.ts';
 import { schemaFolder } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
+import { range, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
-import { range, useClickHouse } from './harness.ts';
 
 const clickhouse = useClickHouse();
 

@@ -1,8 +1,8 @@
 import { buildSchema, validateSchema } from 'graphql';
 import { expect, onTestFinished, test } from 'vitest';
-import { loadCatalog } from '../src/catalog/load-catalog.ts';
-import { printPublicSchema } from '../src/catalog/print-schema.ts';
-import { schemaFolder } from './support/gateway.ts';
+import { loadCatalog } from '../../src/catalog/load-catalog.ts';
+import { printPublicSchema } from '../../src/catalog/print-schema.ts';
+import { schemaFolder } from '../support/gateway.ts';
 
 function load(files) {
   const folder = schemaFolder(files);

@@ -5,8 +5,8 @@ import { startClickHouse } from '../support/clickhouse.ts';
 import { TRANSPORTS, wsClient } from '../support/clients.ts';
 import { JWT_SECRET, signToken } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
+import { problemsOf, range, serve, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
-import { problemsOf, range, serve, useClickHouse } from './harness.ts';
 
 const clickhouse = useClickHouse(
   'CREATE TABLE shops (id UInt32, name String) ENGINE = Memory',

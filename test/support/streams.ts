@@ -5,9 +5,9 @@ import { connect } from '../../src/clickhouse/connect.ts';
 import type { GatewayOptions } from '../../src/gateway.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { readSettings } from '../../src/settings.ts';
-import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
-import { wsClient } from '../support/clients.ts';
-import { schemaFolder, startGateway } from '../support/gateway.ts';
+import { startClickHouse, type TestClickHouse } from './clickhouse.ts';
+import { wsClient } from './clients.ts';
+import { schemaFolder, startGateway } from './gateway.ts';
 
 /** One ClickHouse for the file, after these statements. */
 export function useClickHouse(...statements: string[]) {

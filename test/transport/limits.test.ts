@@ -1,10 +1,10 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, sseClient, wsClient } from './support/clients.ts';
-import { startCommand } from './support/command.ts';
-import { readMetric, schemaFolder } from './support/gateway.ts';
-import { rawSocket } from './support/raw-socket.ts';
-import { until } from './support/wait.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, sseClient, wsClient } from '../support/clients.ts';
+import { startCommand } from '../support/command.ts';
+import { readMetric, schemaFolder } from '../support/gateway.ts';
+import { rawSocket } from '../support/raw-socket.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   type Node { id: Int! next: Node @lookup(from: "id", to: "id", sql: "SELECT id FROM one WHERE id IN {id:Array(UInt8)}") }

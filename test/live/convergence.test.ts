@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { applyUpdate } from '../src/client.ts';
-import { startClickHouse } from './support/clickhouse.ts';
-import { TRANSPORTS } from './support/clients.ts';
-import { startGateway } from './support/gateway.ts';
-import { startRedis } from './support/redis.ts';
-import { until } from './support/wait.ts';
+import { applyUpdate } from '../../src/client.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { TRANSPORTS } from '../support/clients.ts';
+import { startGateway } from '../support/gateway.ts';
+import { startRedis } from '../support/redis.ts';
+import { until } from '../support/wait.ts';
 
 const SQL = 'SELECT k, count() AS rows FROM t WHERE k >= {from:UInt8} GROUP BY k ORDER BY rows DESC, k';
 const SCHEMA = `

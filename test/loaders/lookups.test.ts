@@ -1,7 +1,7 @@
 import { beforeEach, describe, expect, test } from 'vitest';
 import { post } from '../support/clients.ts';
+import { range, serve, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
-import { range, serve, useClickHouse } from './harness.ts';
 
 const clickhouse = useClickHouse();
 

@@ -1,9 +1,9 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test, vi } from 'vitest';
-import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
-import { wsClient } from '../support/clients.ts';
-import { startGateway } from '../support/gateway.ts';
-import { startProxy } from '../support/proxy.ts';
-import { startRedis } from '../support/redis.ts';
+import { startClickHouse, type TestClickHouse } from '../../support/clickhouse.ts';
+import { wsClient } from '../../support/clients.ts';
+import { startGateway } from '../../support/gateway.ts';
+import { startProxy } from '../../support/proxy.ts';
+import { startRedis } from '../../support/redis.ts';
 
 /** Slow in proportion to the rows that are read, as a large table is. */
 const SLOW = 'FROM orders WHERE shop_id + sleepEachRow(0.0003) < 9';

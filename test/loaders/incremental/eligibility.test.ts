@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { connect } from '../../src/clickhouse/connect.ts';
-import { explainIncremental } from '../../src/loaders/incremental/incremental.ts';
-import type { ViewPlan } from '../../src/plans/plan.ts';
-import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { connect } from '../../../src/clickhouse/connect.ts';
+import { explainIncremental } from '../../../src/loaders/incremental/incremental.ts';
+import type { ViewPlan } from '../../../src/plans/plan.ts';
+import { startClickHouse, type TestClickHouse } from '../../support/clickhouse.ts';
 import { LIMITS, track } from './support.ts';
 
 const grants = (...tables: string[]) => ({

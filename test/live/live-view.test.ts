@@ -9,11 +9,11 @@ import {
   test,
   vi,
 } from 'vitest';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, sseClient, wsClient } from './support/clients.ts';
-import { startGateway } from './support/gateway.ts';
-import { startProxy } from './support/proxy.ts';
-import { until } from './support/wait.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, sseClient, wsClient } from '../support/clients.ts';
+import { startGateway } from '../support/gateway.ts';
+import { startProxy } from '../support/proxy.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   type Row { n: Int! }

@@ -3,10 +3,10 @@ import { createServer } from 'node:http';
 import { exportJWK, generateKeyPair, SignJWT, UnsecuredJWT } from 'jose';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket } from 'ws';
-import { startClickHouse } from './support/clickhouse.ts';
-import { post, wsClient } from './support/clients.ts';
-import { JWT_SECRET, signToken, startGateway } from './support/gateway.ts';
-import { until } from './support/wait.ts';
+import { startClickHouse } from '../support/clickhouse.ts';
+import { post, wsClient } from '../support/clients.ts';
+import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
+import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   interface Costed { cost: Int }

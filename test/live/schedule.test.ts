@@ -8,7 +8,7 @@ import {
   nextStartMs,
   retryDelayMs,
   step,
-} from '../src/live/schedule.ts';
+} from '../../src/live/schedule.ts';
 
 const QUIET = step(IDLE, { type: 'paused', isPaused: false }, 0);
 

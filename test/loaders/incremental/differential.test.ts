@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { connect } from '../../src/clickhouse/connect.ts';
-import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { connect } from '../../../src/clickhouse/connect.ts';
+import { startClickHouse, type TestClickHouse } from '../../support/clickhouse.ts';
 import {
   createTable,
   diceFrom,

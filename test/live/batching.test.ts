@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { post } from '../support/clients.ts';
+import { range, serve, useClickHouse } from '../support/streams.ts';
 import { until } from '../support/wait.ts';
-import { range, serve, useClickHouse } from './harness.ts';
 
 const clickhouse = useClickHouse();
 
