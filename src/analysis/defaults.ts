@@ -19,11 +19,21 @@ export function about({ database, name }: TableName): string {
   return `database = ${quoteString(database)} AND table = ${quoteString(name)}`;
 }
 
-export async function readColumnDefaults(database: Database, table: TableName): Promise<ColumnDefault[]> {
-  const rows = await database.rows<[string, string, string]>({
-    sql: `SELECT name, default_kind, default_expression FROM system.columns WHERE ${about(table)}`,
+/** The columns that meet a condition on `system.columns`, by `database.table`. */
+export async function readColumns(
+  database: Database,
+  condition: string,
+): Promise<Map<string, ColumnDefault[]>> {
+  const rows = await database.rows<[table: string, columns: [string, string, string][]]>({
+    sql: `SELECT concat(database, '.', table) AS id, groupArray([name, toString(default_kind), default_expression])
+      FROM system.columns WHERE ${condition} GROUP BY id`,
   });
-  return rows.map(([name, kind, expression]) => ({ name, isAlias: kind === 'ALIAS', expression }));
+  return new Map(
+    rows.map(([table, columns]) => [
+      table,
+      columns.map(([name, kind, expression]) => ({ name, isAlias: kind === 'ALIAS', expression })),
+    ]),
+  );
 }
 
 /** The columns of these names or with these subcolumns, and those that their defaults are worked out from. */

@@ -1,10 +1,10 @@
 import type { Statement } from '../clickhouse/database.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { clockNamed, readsClock } from './clock.ts';
-import { type ColumnDefault, columnsReached, isInEveryPart, readColumnDefaults } from './defaults.ts';
+import { type ColumnDefault, columnsReached, isInEveryPart, readColumns } from './defaults.ts';
 import type { Lineage } from './lineage.ts';
 import { readTrees } from './read-tree.ts';
-import type { TableDefinition } from './system-tables.ts';
+import { IN_LOCAL_DATABASE, type TableDefinition } from './system-tables.ts';
 import type { Tree } from './tree.ts';
 import { findAll, nodesOf } from './walk.ts';
 import { whyUnwatchable } from './watchable.ts';
@@ -89,12 +89,12 @@ function mayReadClock(sql: string): boolean {
  */
 async function defaultsEvaluatedBy(lineage: Lineage, trees: readonly Tree[]): Promise<Statement[]> {
   const used = findAll('column', trees).map(({ name }) => name);
+  const defaults = await lineage.once('defaults', (database) =>
+    readColumns(database, `${IN_LOCAL_DATABASE} AND default_expression != ''`),
+  );
   const found: Statement[] = [];
   for (const table of new Set(findAll('table', trees).flatMap(({ definition }) => definition ?? []))) {
-    const own = await lineage.once(`columns of ${table.id}`, (database) =>
-      readColumnDefaults(database, table),
-    );
-    for (const column of columnsReached(own, used)) {
+    for (const column of columnsReached(defaults.get(table.id) ?? [], used)) {
       if (await variesOnRead(lineage, table, column)) found.push(selectFrom(table, column.expression));
     }
   }

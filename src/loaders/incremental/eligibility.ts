@@ -1,8 +1,9 @@
 import { clockNamed } from '../../analysis/clock.ts';
 import {
+  about,
   columnsReached,
   isInEveryPart,
-  readColumnDefaults,
+  readColumns,
   type TableName,
 } from '../../analysis/defaults.ts';
 import { readFunctions } from '../../analysis/functions.ts';
@@ -69,7 +70,7 @@ export async function checkDeterminism(
   tree: Tree,
   kept: readonly Expression[],
 ): Promise<void> {
-  const columns = await readColumnDefaults(database, table);
+  const [columns = []] = (await readColumns(database, about(table))).values();
   const used = findAll('column', kept).map(({ name }) => name);
   const virtual = used.find((name) => name.startsWith('_') && columnsReached(columns, [name]).length === 0);
   refuseIf(virtual, `it reads the virtual column ${virtual}`);
