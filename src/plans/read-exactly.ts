@@ -41,8 +41,7 @@ function wrap({ sql, maxRows }: Read, { selected, expressions }: Layout): string
   const verdict = `if(${actual} != ${planned}, ${OTHER_TYPES}, ${SOUND}) + ignore(*)`;
   // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
   const { query, settings } = splitSettings(sql);
-  // The `offset` setting skips rows after the LIMIT, which would make a result that is cut short look whole.
-  const limit = maxRows === undefined || /\boffset\b/i.test(settings) ? '' : `LIMIT ${maxRows + 1} `;
+  const limit = maxRows === undefined ? '' : `LIMIT ${maxRows + 1} `;
   return `SELECT ${[...expressions, verdict].join(', ')} FROM (${query}) ${limit}${settings}`;
 }
 

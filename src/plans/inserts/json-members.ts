@@ -1,12 +1,6 @@
 import { bindValue } from '../../clickhouse/values/bind-value.ts';
 import { expected } from '../../clickhouse/values/mismatch.ts';
-import {
-  type ClickHouseType,
-  parseType,
-  type TypeOfKind,
-  typesWithin,
-} from '../../clickhouse/values/types.ts';
-import { nameOf, splitAt, textOf, tokenize } from '../../sql/tokens.ts';
+import { type ClickHouseType, type TypeOfKind, typesWithin } from '../../clickhouse/values/types.ts';
 import { matchName } from '../match-name.ts';
 
 /** Throws `Unfit`. It is given only values that are known to have the shape of their type. */
@@ -16,7 +10,7 @@ type Check = (value: unknown) => void;
 export function planJsonCheck(type: ClickHouseType): Check | undefined {
   if (!typesWithin(type).some(({ kind }) => kind === 'json')) return undefined;
   if (type.kind === 'json') {
-    const typedPaths = typedPathsOf(type);
+    const typedPaths = new Map(type.paths.map((path) => [path.name ?? '', path.type]));
     return (value) => checkMembers(value, '', typedPaths);
   }
   if (type.kind === 'tuple') {
@@ -56,19 +50,4 @@ function checkTyped(type: ClickHouseType, member: unknown): void {
 
 function isEmptyObject(value: unknown): boolean {
   return typeof value === 'object' && !Array.isArray(value) && Object.keys(value ?? {}).length === 0;
-}
-
-/** The paths that have a type of their own, as `price` has in `JSON(price Decimal(9, 2))`. */
-function typedPathsOf({ text }: ClickHouseType): Map<string, ClickHouseType> {
-  const tokens = tokenize(text);
-  const level = tokens.find((token) => token.text === 'JSON')?.depth ?? 0;
-  const settings = splitAt(
-    tokens.filter(({ depth }) => depth > level),
-    ',',
-  );
-  return new Map(
-    settings
-      .filter(([path, type]) => path?.text !== 'SKIP' && type?.kind === 'word')
-      .map(([path, ...type]) => [nameOf(path) ?? '', parseType(textOf(text, type))]),
-  );
 }
