@@ -5,6 +5,19 @@ import type { Settings } from './settings.ts';
 const MODEST_SHARE = 1 / 1000;
 const RETRY_AFTER_MS = 5000;
 
+/**
+ * A further budget of a client's, as large as its own. These are for memory that soon passes, and that a client
+ * needs even when its subscriptions have used up its own budget:
+ *
+ * - `incoming`: input that is not yet an operation. Without it, a client could not even end its operations.
+ * - `loading`: the rows of a refresh, until they are a result.
+ * - `answers`: answers until they are sent. Without it, a client could not read the result that it pays for.
+ * - `inserts`: rows that wait for ClickHouse, whose request alone may have used up the client's own.
+ */
+export function accountOf(clientId: string, purpose: 'incoming' | 'loading' | 'answers' | 'inserts'): string {
+  return `${purpose} ${clientId}`;
+}
+
 /** Memory that is kept for one client. */
 export interface Charge {
   /** Throws as `Budget.charge` does if the charge grows, and then leaves it as it was. */

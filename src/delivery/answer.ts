@@ -1,11 +1,10 @@
 import type { ExecutionResult, GraphQLError } from 'graphql';
-import type { Charge } from '../budget.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import { ClientError } from '../errors.ts';
 import type { Update } from '../live/mailbox.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import type { Lifetime } from './lifetime.ts';
-import { answersOf } from './shared-memory.ts';
 
 /** The executor's time goes by fields and not by bytes. So an answer may have one field for this many bytes of its limit. */
 export const BYTES_PER_FIELD = 64;
@@ -99,7 +98,7 @@ export class Answer {
 
   /** A charge that lasts until the answer has been made. */
   openCharge(): Charge {
-    const charge = this.services.budget.charge(answersOf(this.clientId), 0);
+    const charge = this.services.budget.charge(accountOf(this.clientId, 'answers'), 0);
     if (this.lifetime.hasEnded) charge.release();
     else this.#charges.push(charge);
     return charge;

@@ -10,6 +10,7 @@ import {
   type OperationDefinitionNode,
 } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
+import { accountOf } from '../budget.ts';
 import { toClientError } from '../errors.ts';
 import { coerceVariables } from '../inserts/fast-variables.ts';
 import type { Mailbox, Update } from '../live/mailbox.ts';
@@ -22,7 +23,7 @@ import { EncodedResult } from './message.ts';
 import { countIntrospection } from './metering.ts';
 import { fragmentsOf, rootFieldsOf, type Scope } from './projection.ts';
 import { type Selection, Selections } from './selections.ts';
-import { answersOf, type SharedMemory } from './shared-memory.ts';
+import type { SharedMemory } from './shared-memory.ts';
 import { nextUpdate, SharedStream } from './updates.ts';
 
 type Arguments = ExecutionArgs & { contextValue: Context };
@@ -73,7 +74,7 @@ export function useSharedExecution(
       const mailbox = await open(selection, scope, args.contextValue);
       update = (await nextUpdate(mailbox, operation)) ?? {};
       mailbox.close();
-      const refusal = budget.refusal(answersOf(caller.id));
+      const refusal = budget.refusal(accountOf(caller.id, 'answers'));
       if (refusal) throw refusal;
       const message = encoder.project(selection, update);
       if (message) return new EncodedResult(message);

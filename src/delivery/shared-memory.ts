@@ -14,14 +14,6 @@ export const documentBytes = memoize1(({ loc }: DocumentNode): number => {
   return bytes;
 });
 
-/**
- * The account for a client's answers, while they are made and until they are sent. It is apart from the
- * client's own, or a client could never read the large result that has used up its budget.
- */
-export function answersOf(clientId: string): string {
-  return `${clientId} answers`;
-}
-
 export interface Use {
   /** Set if none of the value's users can pay for it. */
   readonly refusal: ClientError | undefined;
@@ -48,10 +40,7 @@ export class SharedMemory {
     const release = (): void => {
       users.delete(user);
       charge.left(user);
-      if (users.size > 0) return;
-      // A payer that has left goes on paying if none of the others can.
-      charge.resize(0);
-      this.#values.delete(value);
+      if (users.size === 0) this.#values.delete(value);
     };
     return { refusal: charge.resize(bytes), release };
   }

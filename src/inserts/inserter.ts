@@ -1,6 +1,7 @@
 import { handleType, retry } from 'cockatiel';
 import { Counter } from 'prom-client';
 import type { Caller } from '../access/caller.ts';
+import { accountOf } from '../budget.ts';
 import { Refusal } from '../clickhouse/failures.ts';
 import { digest } from '../digest.ts';
 import { ClientError } from '../errors.ts';
@@ -11,7 +12,6 @@ import type { Services } from '../services.ts';
 import { type Batch, contentOf, weightOf } from './batch.ts';
 import { Coalescer } from './coalescer.ts';
 import { CurrentPlans, StalePlan } from './current-plans.ts';
-import { WaitingRows } from './waiting-rows.ts';
 import { Writer } from './writer.ts';
 
 export interface Inserter {
@@ -38,7 +38,6 @@ export function createInserter(
   const plans = new CurrentPlans(open);
   const writer = new Writer(open, plans, log);
   const coalescers = new WeakMap<InsertPlan, Coalescer>();
-  const waitingRows = new WaitingRows(budget);
   const pending = new Set<Promise<number>>();
   const insertedRows = new Counter({
     name: 'livehouse_inserted_rows_total',
@@ -75,9 +74,12 @@ export function createInserter(
     const { length: count } = batch.rows;
     if (count === 0) return 0;
     const bytes = weightOf(batch);
-    await waitingRows.during(caller.id, OVERHEAD_BYTES + bytes, () =>
-      route(batch, bytes, args.idempotencyKey, caller),
-    );
+    const charge = budget.charge(accountOf(caller.id, 'inserts'), OVERHEAD_BYTES + bytes);
+    try {
+      await route(batch, bytes, args.idempotencyKey, caller);
+    } finally {
+      charge.release();
+    }
     return count;
   }
 

@@ -40,7 +40,9 @@ export class SharedCharge {
 
   /** To be called when a user has left. */
   left({ clientId }: User): void {
-    if (clientId !== this.#payer || this.users.values().next().value?.clientId === clientId) return;
+    const [next] = this.users;
+    // A payer that has left goes on paying while none of the others can, but not once they have all gone.
+    if (next && (clientId !== this.#payer || next.clientId === clientId)) return;
     const charge = this.#charge;
     const refusal = this.#moveTo(this.#bytes);
     if (refusal || this.#charge !== charge) return;

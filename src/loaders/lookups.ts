@@ -1,7 +1,7 @@
 import DataLoader from 'dataloader';
 import { isNonNullType } from 'graphql';
 import PQueue from 'p-queue';
-import type { Charge } from '../budget.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
@@ -45,7 +45,7 @@ export async function withJoiner<T>(
   { allowance, payer = '' }: { readonly allowance: Allowance; readonly payer: string | undefined },
   work: (joiner: Joiner) => Promise<T>,
 ): Promise<T> {
-  const charge = services.budget.charge(`${payer} loading`, 0);
+  const charge = services.budget.charge(accountOf(payer, 'loading'), 0);
   return work(createJoiner(services, lookups, session, allowance, charge)).finally(() => charge.release());
 }
 

@@ -1,8 +1,9 @@
 import type { Writable } from 'node:stream';
 import type { Caller } from '../access/caller.ts';
 import { expiredError } from '../access/tokens.ts';
+import { accountOf } from '../budget.ts';
 import type { Message } from '../delivery/message.ts';
-import { answersOf, type SharedMemory, type Use } from '../delivery/shared-memory.ts';
+import type { SharedMemory, Use } from '../delivery/shared-memory.ts';
 import type { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
@@ -87,7 +88,9 @@ export class Connection {
   /** Throws if the client has no budget for a message. One that another socket holds already costs nothing. */
   checkBudget(message: Message): void {
     const refusal =
-      message.isLarge && !this.memory.has(message) && this.services.budget.refusal(answersOf(this.clientId));
+      message.isLarge &&
+      !this.memory.has(message) &&
+      this.services.budget.refusal(accountOf(this.clientId, 'answers'));
     if (refusal) throw refusal;
   }
 
@@ -96,7 +99,7 @@ export class Connection {
     const { stream } = this;
     if (!stream.writableNeedDrain || stream.writableLength === 0) return;
     this.#unsent ??= [];
-    this.#unsent.push(this.memory.use(message, message.memoryBytes, answersOf(this.clientId)));
+    this.#unsent.push(this.memory.use(message, message.memoryBytes, accountOf(this.clientId, 'answers')));
   }
 
   /** Puts off closing, for a while, until the function that it gives is called. */

@@ -2,8 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import type { GraphQLError } from 'graphql';
 import type { Authenticate } from '../access/tokens.ts';
 import type { Pump } from '../delivery/pump.ts';
-import type { Scheduler } from '../delivery/scheduler.ts';
 import type { SharedMemory } from '../delivery/shared-memory.ts';
+import type { Turns } from '../delivery/turns.ts';
 import type { Services } from '../services.ts';
 import type { Connections } from './connections.ts';
 
@@ -11,7 +11,7 @@ import type { Connections } from './connections.ts';
 export interface Endpoint extends Services {
   readonly connections: Connections;
   readonly pump: Pump;
-  readonly scheduler: Scheduler;
+  readonly turns: Turns;
   readonly sharedMemory: SharedMemory;
   readonly authenticate: Authenticate;
   /** The client's address, as far as the trusted proxies vouch for it. */

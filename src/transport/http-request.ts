@@ -2,12 +2,12 @@ import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import type { GraphQLParams, Plugin } from 'graphql-yoga';
 import { tokenIn } from '../access/tokens.ts';
-import type { Charge } from '../budget.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import type { Lifetime } from '../delivery/lifetime.ts';
 import { copyOf } from '../delivery/message.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
-import { badRequest, identify, incoming, requestBytes, SMALL_INPUT_BYTES } from './request-memory.ts';
+import { badRequest, identify, requestBytes, SMALL_INPUT_BYTES } from './request-memory.ts';
 import type { StartOperation } from './start-operation.ts';
 
 /** The heap that Yoga and the response add to a request. */
@@ -77,7 +77,7 @@ async function readBody(
 
 /** Finds out who calls, and then reads the request within the limits, for whichever parser has been chosen. */
 export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContext> {
-  const { settings, budget, scheduler } = endpoint;
+  const { settings, budget, turns } = endpoint;
   const maxBytes = settings.maxRequestBytes;
 
   return {
@@ -96,14 +96,14 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
           requestLifetime,
         );
         serverContext.caller = caller;
-        const charge = budget.charge(incoming(caller.id), 0);
+        const charge = budget.charge(accountOf(caller.id, 'incoming'), 0);
         try {
           if (method !== 'POST') {
             checkPercentEncoding(url);
             return detach(await requestParser(request));
           }
           const body = await readBody(request, maxBytes, charge, requestLifetime);
-          if (body.length > SMALL_INPUT_BYTES) await scheduler.turn(caller.id);
+          if (body.length > SMALL_INPUT_BYTES) await turns.wait(caller.id);
           const type = headers.get('content-type') ?? '';
           // A plugin may bring a parser for other types, such as file uploads.
           if (/json|graphql|urlencoded/.test(type) && !isUtf8(body)) throw badRequest(NOT_UTF8);

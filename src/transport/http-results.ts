@@ -1,7 +1,7 @@
 import type { ExecutionResult } from 'graphql';
 import { isAsyncIterable, type Plugin } from 'graphql-yoga';
+import { accountOf } from '../budget.ts';
 import { EncodedResult, Message } from '../delivery/message.ts';
-import { answersOf } from '../delivery/shared-memory.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
 
@@ -37,7 +37,9 @@ export function useHttpResults({ sharedMemory, mask }: Endpoint): Plugin<object,
       const message = Message.of(masked);
       // Each response has a copy of its own. `caller` is missing if the request was refused before it was read.
       if (message.isLarge && caller)
-        requestLifetime.onEnd(sharedMemory.use({}, message.memoryBytes, answersOf(caller.id)).release);
+        requestLifetime.onEnd(
+          sharedMemory.use({}, message.memoryBytes, accountOf(caller.id, 'answers')).release,
+        );
       if (!isEncoded) setResult({ stringify: () => message.json, ...withStatus(masked, request) });
     },
   };

@@ -1,8 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Charge } from '../budget.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import type { Endpoint } from './endpoint.ts';
-import { incoming, requestBytes } from './request-memory.ts';
+import { requestBytes } from './request-memory.ts';
 
 /** How many requests may wait on one connection. Node itself would read any number. */
 const MAX_PIPELINED = 64;
@@ -34,7 +34,7 @@ export function createPipeline({
     if (response.socket) return serve();
     if (socket.destroyed) return;
     const waiting = waitingOn(socket);
-    const clientId = incoming(addressOf(request));
+    const clientId = accountOf(addressOf(request), 'incoming');
     if (waiting.size >= MAX_PIPELINED || budget.refusal(clientId)) return void socket.destroy();
     const charge = budget.charge(clientId, requestBytes(request));
     waiting.add(charge);

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { GraphQLError } from 'graphql';
 import type { Caller } from '../access/caller.ts';
+import { accountOf } from '../budget.ts';
 import type { Lifetime } from '../delivery/lifetime.ts';
 import type { Endpoint } from './endpoint.ts';
 
@@ -13,14 +14,6 @@ const SOCKET_BYTES = 8 * 1024;
 
 export function badRequest(message: string, status = 400): GraphQLError {
   return new GraphQLError(message, { extensions: { code: 'BAD_USER_INPUT', http: { status } } });
-}
-
-/**
- * The account for input that has not yet become an operation. It is apart from the client's own, so that a
- * client whose operations have used up its budget can still be told so, and can still end them.
- */
-export function incoming(clientId: string): string {
-  return `${clientId} incoming`;
 }
 
 export interface JsonSize {
@@ -70,7 +63,7 @@ export async function identify(
   bytes: number,
   lifetime: Lifetime,
 ): Promise<Caller> {
-  const unverified = token === undefined ? undefined : budget.charge(incoming(address), bytes);
+  const unverified = token === undefined ? undefined : budget.charge(accountOf(address, 'incoming'), bytes);
   try {
     const caller = await authenticate(token, address);
     const charge = budget.charge(caller.id, bytes + measureJson(caller.claims).bytes);

@@ -7,8 +7,8 @@ import type { Plugin } from 'graphql-yoga';
 import { createAuthenticator } from '../access/tokens.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
 import type { Pump } from '../delivery/pump.ts';
-import { Scheduler } from '../delivery/scheduler.ts';
 import { SharedMemory } from '../delivery/shared-memory.ts';
+import { Turns } from '../delivery/turns.ts';
 import { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { type Controls, createAdminRoutes } from './admin.ts';
@@ -102,7 +102,7 @@ export function createRouter(
     ...services,
     connections,
     pump,
-    scheduler: new Scheduler(),
+    turns: new Turns(),
     sharedMemory,
     authenticate,
     addressOf: origins.addressOf,

@@ -73,11 +73,11 @@ export function createStartOperation(
   endpoint: Endpoint,
   { getEnveloped, documents, served }: StartParts,
 ): StartOperation {
-  const { settings, budget, scheduler, sharedMemory, mask } = endpoint;
+  const { settings, budget, turns, sharedMemory, mask } = endpoint;
 
   async function whenWritable({ context, lifetime, isWritable }: OperationRequest): Promise<boolean> {
     for (;;) {
-      await scheduler.turn(context.caller.id);
+      await turns.wait(context.caller.id);
       if (lifetime.hasEnded) return false;
       const hasRoom = await new Promise((resolve) => isWritable(() => resolve(false)) && resolve(true));
       if (hasRoom) return true;

@@ -1,11 +1,10 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
-import type { Charge } from '../budget.ts';
-import { answersOf } from '../delivery/shared-memory.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
 import type { Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
-import { incoming, SMALL_INPUT_BYTES } from './request-memory.ts';
+import { SMALL_INPUT_BYTES } from './request-memory.ts';
 
 /** What each piece of input takes besides its bytes, however small it is. */
 const CHUNK_BYTES = 256;
@@ -77,7 +76,7 @@ export class WebSocketReader {
 
   async #handleQueue(): Promise<void> {
     while (this.#queue.length > 0) {
-      await this.endpoint.scheduler.turn(this.connection.clientId);
+      await this.endpoint.turns.wait(this.connection.clientId);
       const message = this.#queue.shift();
       if (!message) return;
       this.#queuedBytes -= message.length + CHUNK_BYTES;
@@ -92,9 +91,9 @@ export class WebSocketReader {
     // `ws` enforces the largest limit itself. A frame's header and a ping may come on top of a message.
     if (this.#partialBytes > this.handler.maxBytes + CONTROL_BYTES) this.#refuse();
     else this.#updateCharge();
-    if (bytes > SMALL_INPUT_BYTES) this.#pauseUntil(endpoint.scheduler.turn(connection.clientId));
+    if (bytes > SMALL_INPUT_BYTES) this.#pauseUntil(endpoint.turns.wait(connection.clientId));
     if (!connection.isBackedUp) return;
-    if (endpoint.budget.refusal(answersOf(connection.clientId))) this.socket.terminate();
+    if (endpoint.budget.refusal(accountOf(connection.clientId, 'answers'))) this.socket.terminate();
     else this.#pauseUntil(new Promise<void>((resolve) => connection.isReady(resolve, this) && resolve()));
   }
 
@@ -102,7 +101,7 @@ export class WebSocketReader {
     const bytes = this.#partialBytes + this.#partialChunks * CHUNK_BYTES + this.#queuedBytes;
     try {
       if (bytes > SMALL_INPUT_BYTES && !this.#isStopped) {
-        this.#charge ??= this.endpoint.budget.charge(incoming(this.connection.clientId), 0);
+        this.#charge ??= this.endpoint.budget.charge(accountOf(this.connection.clientId, 'incoming'), 0);
         this.#charge.resize(bytes);
       } else {
         this.#charge?.release();

@@ -6,12 +6,12 @@ import type { GraphQLParams } from 'graphql-yoga';
 import type { WebSocket } from 'ws';
 import type { Caller } from '../access/caller.ts';
 import { tokenIn } from '../access/tokens.ts';
-import type { Charge } from '../budget.ts';
+import { accountOf, type Charge } from '../budget.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
 import { ClientError } from '../errors.ts';
 import type { Channel, Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
-import { identify, incoming, measureJson, requestBytes } from './request-memory.ts';
+import { identify, measureJson, requestBytes } from './request-memory.ts';
 import type { StartOperation } from './start-operation.ts';
 import { type OperationHost, sendErrors, sendText, WebSocketOperation } from './websocket-operation.ts';
 import { type MessageHandler, WebSocketReader } from './websocket-reader.ts';
@@ -61,7 +61,7 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
     const timeOut = (): void =>
       this.#abort(CloseCode.ConnectionInitialisationTimeout, 'Connection initialisation timeout');
     this.#uninitialised = {
-      charge: budget.charge(incoming(this.#address), requestBytes(request)),
+      charge: budget.charge(accountOf(this.#address, 'incoming'), requestBytes(request)),
       timer: setTimeout(timeOut, settings.initTimeoutMs),
     };
     this.connection = connections.add(this, this.#address);

@@ -2,9 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
 import { CloseCode, GRAPHQL_TRANSPORT_WS_PROTOCOL, handleProtocols } from 'graphql-ws';
 import { type WebSocket, WebSocketServer } from 'ws';
+import { accountOf } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
 import type { Endpoint } from './endpoint.ts';
-import { incoming } from './request-memory.ts';
 import type { StartOperation } from './start-operation.ts';
 import { closeSocket, TRY_AGAIN_LATER, WebSocketSession } from './websocket-session.ts';
 
@@ -31,7 +31,9 @@ export function createWebSocketTransport(endpoint: Endpoint, start: StartOperati
     server.handleUpgrade(request, stream, head, (socket) => {
       socket.on('error', logError);
       const refusal =
-        notReady ?? connections.refusal() ?? budget.refusal(incoming(endpoint.addressOf(request)));
+        notReady ??
+        connections.refusal() ??
+        budget.refusal(accountOf(endpoint.addressOf(request), 'incoming'));
       if (refusal) refuse(socket, stream, TRY_AGAIN_LATER, `${refusal.code}: ${refusal.message}`);
       else if (socket.protocol === GRAPHQL_TRANSPORT_WS_PROTOCOL)
         new WebSocketSession(endpoint, start, socket, stream, request);

@@ -11,12 +11,12 @@ function microtasksDone(): Promise<void> {
  * Clients take turns in a circle, and the event loop runs between slices, so one client's queue delays neither
  * the others nor health checks.
  */
-export class Scheduler {
+export class Turns {
   readonly #queues = new Map<string, (() => void)[]>();
   #isRunning = false;
 
   /** Whatever the caller goes on to do without waiting for I/O is over before the next turn starts. */
-  turn(clientId: string): Promise<void> {
+  wait(clientId: string): Promise<void> {
     return new Promise((resolve) => {
       const queue = this.#queues.get(clientId);
       if (queue) queue.push(resolve);
