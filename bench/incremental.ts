@@ -28,7 +28,7 @@ async function watch(clickhouse: TestClickHouse, sql: string, incremental: boole
   const gateway = await startGateway(
     `type Sales { region: String!  value: Decimal!  orders: Int! }
      type Subscription { sales: [Sales!]! @live(throttle: "0s", every: "1h", incremental: ${incremental}, sql: "${sql}") }`,
-    { clickhouseUrl: clickhouse.url, queryTimeout: '1m' },
+    { clickhouseUrl: clickhouse.url, queryTimeout: '1m', watchInterval: 'off' },
   );
   const client = createClient({ url: gateway.url.replace('http', 'ws'), webSocketImpl: WebSocket });
   const results = client.iterate<{ sales: { orders: number }[] }>({

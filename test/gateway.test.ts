@@ -77,6 +77,7 @@ describe("promise 8: code that depends on the user never leaks one user's result
 
   test.each(Object.entries(ways))('%s', async (_, options) => {
     const gateway = await start(`type Row { n: Int! viewer: String } ${VIEWS}`, {
+      onlyAnnounced: true,
       jwtSecret: JWT_SECRET,
       ...options,
     });

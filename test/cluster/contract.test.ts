@@ -32,7 +32,7 @@ describe.each([
   afterEach(() => rig.close());
 
   test('promise 4: each announcement, by either name, costs one query and reaches everyone', async () => {
-    await start();
+    await start({ onlyAnnounced: true });
     const watchers = await watchAll('total');
     for (const [index, table] of ['sales', 'default.sales', ' `sales`\r\n'].entries()) {
       await rig.sell(1);
@@ -45,7 +45,7 @@ describe.each([
   });
 
   test('promise 4: one query refreshes all watched values of a batched view', async () => {
-    await start();
+    await start({ onlyAnnounced: true });
     const shops = [1, 2, 3, 4, 5, 6];
     const watchers = await Promise.all(
       shops.map((shop) => node(shop).watch(`shop(shop: ${shop}) { total }`)),
@@ -182,7 +182,7 @@ describe.each([
   });
 
   test('a large result arrives whole', async () => {
-    await start();
+    await start({ onlyAnnounced: true });
     for (const { query } of nodes)
       expect((await query('large')).data.value === `${'é'.repeat(500_000)}0`).toBe(true);
     expect(rig.queries('large')).toBe(1);

@@ -1,8 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import type { GatewayOptions } from '../../src/gateway.ts';
 import type { TestClickHouse } from '../support/clickhouse.ts';
 import { post, wsClient } from '../support/clients.ts';
-import { startGateway } from '../support/gateway.ts';
+import { startGateway, type TestOptions } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/wait.ts';
 
@@ -11,9 +10,9 @@ export const SCHEMA = `
   input Sale { shop: Int!  amount: Int! }
   type Mutation { sell(rows: [Sale!]!): Int! @insert(table: "sales") }
   type Subscription {
-    total(plus: Int! = 0): Int! @live(throttle: "0ms", every: "24d", sql: "SELECT sum(amount) + {plus:UInt32} FROM sales")
-    paced: Int! @live(throttle: "200ms", every: "24d", sql: "SELECT sum(amount) FROM sales")
-    shop(shop: Int!): Shop @live(batchBy: "shop", every: "24d", sql: """
+    total(plus: Int! = 0): Int! @live(throttle: "0ms", sql: "SELECT sum(amount) + {plus:UInt32} FROM sales")
+    paced: Int! @live(throttle: "200ms", sql: "SELECT sum(amount) FROM sales")
+    shop(shop: Int!): Shop @live(batchBy: "shop", sql: """
       SELECT shop, sum(amount) AS total FROM sales WHERE shop IN {shop:Array(UInt32)} GROUP BY shop""")
     gated: Int! @live(throttle: "0ms", sql: "SELECT sum(amount) + throwIf(sum(amount) = 13) FROM sales")
     large: String! @live(sql: "SELECT concat(repeat('é', 500000), toString(sum(amount))) FROM sales")
@@ -24,17 +23,22 @@ export type Rig = Awaited<ReturnType<typeof createRig>>;
 export type Node = Awaited<ReturnType<Rig['addNode']>>;
 
 /** An empty table, a Redis prefix of its own, and nodes that reach ClickHouse through one recording proxy. */
-export async function createRig(clickhouse: TestClickHouse, redisUrl: string | undefined) {
+export async function createRig(
+  clickhouse: TestClickHouse,
+  redisUrl: string | undefined,
+  defaults: TestOptions = {},
+) {
   await clickhouse.sql('CREATE OR REPLACE TABLE sales (shop UInt32, amount UInt32) ENGINE = Memory');
   const proxy = await startProxy(clickhouse.url);
   const prefix = randomUUID();
   const closers: (() => Promise<unknown>)[] = [proxy.stop];
 
-  async function addNode(options: GatewayOptions = {}, schema = SCHEMA) {
+  async function addNode(options: TestOptions = {}, schema = SCHEMA) {
     const gateway = await startGateway(schema, {
       clickhouseUrl: proxy.url,
       redisUrl,
       redisPrefix: prefix,
+      ...defaults,
       ...options,
     });
     const client = wsClient(gateway.url);
@@ -70,7 +74,7 @@ export async function createRig(clickhouse: TestClickHouse, redisUrl: string | u
     proxy,
     prefix,
     addNode,
-    async addNodes(count: number, options?: GatewayOptions) {
+    async addNodes(count: number, options?: TestOptions) {
       const nodes: Awaited<ReturnType<typeof addNode>>[] = [];
       while (nodes.length < count) nodes.push(await addNode(options));
       return nodes;

@@ -33,7 +33,7 @@ beforeAll(async () => {
   clickhouse = await startClickHouse();
 });
 beforeEach(async () => {
-  rig = await createRig(clickhouse, undefined);
+  rig = await createRig(clickhouse, undefined, { onlyAnnounced: true });
 });
 afterEach(() => rig.close());
 afterAll(() => clickhouse.stop());

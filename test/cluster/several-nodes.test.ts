@@ -21,7 +21,7 @@ beforeAll(async () => {
   [clickhouse, redis] = await Promise.all([startClickHouse(), startRedis()]);
 });
 beforeEach(async () => {
-  rig = await createRig(clickhouse, redis.url);
+  rig = await createRig(clickhouse, redis.url, { onlyAnnounced: true });
 });
 afterEach(() => rig.close());
 afterAll(() => Promise.all([clickhouse.stop(), redis.stop()]));
@@ -220,6 +220,7 @@ test('promise 1: when the owner is killed during a refresh, another node takes o
     cwd: folder.path,
     env: settings,
   });
+  onTestFinished(() => owner.stop('SIGKILL'));
   await post(owner.url, '{ total }');
   const other = await rig.addNode({ maxQueries: 1 });
   const watcher = await other.watch('total');

@@ -134,7 +134,7 @@ describe('@feed', () => {
   });
 
   test('promise 4: a crowd from one address shares its queries, `last` included, and leaves nothing running', async () => {
-    const gateway = await start({ rateLimit: '5/m' });
+    const gateway = await start({ rateLimit: '5/m', onlyAnnounced: true });
     await gateway.add([1]);
     const all = range(300).map(() => gateway.subscribe(UPDATES, { last: 5 }));
     await until(() => all.every(({ last }) => last));
@@ -148,7 +148,7 @@ describe('@feed', () => {
   });
 
   test('promise 3: a change that brings no rows sends nothing and reads no rows again', async () => {
-    const gateway = await start();
+    const gateway = await start({ onlyAnnounced: true });
     const feed = await gateway.follow();
     await gateway.add([1]);
     await gets(feed, 1);
@@ -335,7 +335,7 @@ describe('promise 5: a feed that may be missing rows says so', () => {
   });
 
   test('during a hold, and delivers them on release', async () => {
-    const gateway = await start();
+    const gateway = await start({ onlyAnnounced: true });
     const feed = await gateway.follow();
     await gateway.admin('hold', { table: 'events', for: '1m' });
     await feed.until(isStale);

@@ -26,7 +26,7 @@ const VIEWS = `
   type Sales { revenue: Decimal! }
   type Sale { ts: DateTime!  productId: Int! }
   type Subscription {
-    bestSellers(shop: Int! @claim(name: "shop")): [Product!]! @live(key: ["id"], every: "20d", incremental: false, sql: """
+    bestSellers(shop: Int! @claim(name: "shop")): [Product!]! @live(key: ["id"], incremental: false, sql: """
       SELECT product_id AS id FROM orders WHERE shop_id = {shop:UInt32}
       GROUP BY id ORDER BY sum(amount) DESC, id LIMIT 2""")
     sales: [Sale!]! @feed(cursor: ["ts", "product_id"], grace: "1s", sql: "SELECT ts, product_id FROM orders")
@@ -103,7 +103,11 @@ beforeAll(async () => {
     ENGINE = MergeTree ORDER BY ts`);
   wire = await startProxy(clickhouse.url);
   stops.push(wire.stop);
-  livehouse = await startGateway(VIEWS, { clickhouseUrl: wire.url, jwtSecret: JWT_SECRET });
+  livehouse = await startGateway(VIEWS, {
+    clickhouseUrl: wire.url,
+    jwtSecret: JWT_SECRET,
+    onlyAnnounced: true,
+  });
   stops.push(livehouse.close);
   const { data } = await post(livehouse.url, '{ _service { sdl } }', {}, { token: await signToken({}) });
   sdl = data._service.sdl;

@@ -14,7 +14,7 @@ async function serveOrders(sql: string, options = {}, type = '[Row!]!') {
   const gateway = await serve(
     clickhouse,
     `type Row { n: Int! } type Subscription { v(shop: Int!): ${type} ${live} }`,
-    options,
+    { onlyAnnounced: true, ...options },
   );
   const subscribe = (shop: number) =>
     gateway.subscribe('subscription ($shop: Int!) { v(shop: $shop) { n } }', { shop });
@@ -182,6 +182,7 @@ describe('batchBy', () => {
     const gateway = await serve(
       clickhouse,
       `type Subscription { v(k: ${scalar}!): Int @live(batchBy: "k", sql: "${sql}") }`,
+      { onlyAnnounced: true },
     );
     const { data } = await post(
       gateway.url,

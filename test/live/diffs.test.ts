@@ -1,7 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Budget } from '../../src/budget.ts';
 import { applyUpdate, GapError } from '../../src/client.ts';
 import { Instance } from '../../src/live/instance.ts';
+import { Subscriber } from '../../src/live/subscriber.ts';
+import { readSettings } from '../../src/settings.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { wsClient } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
@@ -17,11 +20,15 @@ test('promise 2: whatever a subscriber received, however slowly, adds up to the 
   const step = fc.record({ rows, fails: fc.nat(5).map((n) => n === 0), readers: fc.subarray([0, 1, 2]) });
   const received = { diffs: 0, wholes: 0 };
   const property = fc.property(fc.array(step, { size: 'medium' }), (steps) => {
-    const instance = new Instance({ orderMatters: true, definition: { key } }, {}, () => {});
-    const readers = [0, 1, 2].map(() => ({ mailbox: instance.seat(true, undefined), held: undefined }));
+    const instance = new Instance({ orderMatters: true, key }, {}, 0, new Budget(readSettings({})));
+    Object.assign(instance, { startedTick: 1, expiresAtMs: Number.POSITIVE_INFINITY });
+    const readers = [0, 1, 2].map(() => ({
+      mailbox: new Subscriber('reader', instance, 'diffs', { changedTick: 0, atMs: 0 }, () => {}).mailbox,
+      held: undefined,
+    }));
     let truth: unknown;
     for (const { rows, fails, readers: reading } of steps) {
-      if (fails) instance.distrust();
+      if (fails) instance.markStale();
       else instance.accept({ value: rows, json: JSON.stringify(rows) }, '', false);
       if (!fails) truth = rows;
       const diffs = new Set();

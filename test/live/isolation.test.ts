@@ -26,7 +26,13 @@ async function start(nodes: number, options = {}, sql = 'SELECT shop, n FROM ord
   const proxy = await startProxy(clickhouse.readonlyUrl);
   onTestFinished(proxy.stop);
   const shared = nodes > 1 && { redisUrl: redis.url, redisPrefix: crypto.randomUUID() };
-  const open = () => serve(clickhouse, schemaOf(sql), { clickhouseUrl: proxy.url, ...shared, ...options });
+  const open = () =>
+    serve(clickhouse, schemaOf(sql), {
+      clickhouseUrl: proxy.url,
+      onlyAnnounced: true,
+      ...shared,
+      ...options,
+    });
   const owner = await open();
   await owner.subscribe('subscription { v(shop: 0) }').next();
   const gateway = nodes > 1 ? await open() : owner;
@@ -69,7 +75,7 @@ describe.each([1, 2])('promise 8, on %i nodes: a value of a batch', (nodes) => {
       await change();
       return batches().at(-1).length === SHOPS;
     });
-    expect([odd.last.data.v.length > 7, isStale(odd)]).toEqual([true, false]);
+    await expect.poll(() => [odd.last.data.v.length > 7, isStale(odd)]).toEqual([true, false]);
   });
 
   test('that times out is never asked for with the others again', async () => {

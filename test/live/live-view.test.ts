@@ -70,8 +70,6 @@ beforeAll(async () => {
 beforeEach(async () => {
   await clickhouse.sql('TRUNCATE TABLE t');
   proxy = await startProxy(clickhouse.url);
-  // Counts of queries would be one more if the minute, on which every view refreshes, turned meanwhile.
-  await until(() => new Date().getSeconds() < 55);
   await start();
 });
 afterEach(async () => {
@@ -83,6 +81,7 @@ afterAll(() => clickhouse.stop());
 
 describe('promise 1: converges', () => {
   test('on an insert that lands while the first query runs', async () => {
+    await start({ onlyAnnounced: true });
     const answers = holdAnswers('total');
     const total = client.subscribe('subscription { total }');
     await answers.reached();
@@ -93,6 +92,7 @@ describe('promise 1: converges', () => {
   });
 
   test('on a burst during a refresh, with one more query and never two at once', async () => {
+    await start({ onlyAnnounced: true });
     const total = client.subscribe('subscription { total }');
     await total.next();
     const answers = holdAnswers('total');
@@ -106,7 +106,6 @@ describe('promise 1: converges', () => {
   });
 
   test('on a lost notification', async () => {
-    await start({ watchInterval: '50ms' });
     const total = client.subscribe('subscription { total }');
     await total.next();
     await clickhouse.sql('INSERT INTO t VALUES (1, 1)');
@@ -114,6 +113,7 @@ describe('promise 1: converges', () => {
   });
 
   test('on an insert after the clock was set back', async () => {
+    await start({ onlyAnnounced: true });
     const total = client.subscribe('subscription { total }');
     await total.next();
     vi.useFakeTimers({ toFake: ['Date'], now: Date.now() - 3_600_000 });
@@ -155,6 +155,7 @@ test('one row never stops a view: it is left out with an error, until it is mend
 
 describe('promise 3: is quiet', () => {
   test('an unchanged result sends nothing, in whatever order its rows come', async () => {
+    await start({ onlyAnnounced: true });
     await add(1, 2, 3, 4, 5, 6, 7, 8);
     const shuffled = client.subscribe('subscription { shuffled { n } }');
     await shuffled.next();
@@ -210,6 +211,7 @@ describe('promise 3: is quiet', () => {
   );
 
   test('the throttle holds a change back, but does not leave a reloaded page empty', async () => {
+    await start({ onlyAnnounced: true });
     const paced = client.subscribe('subscription { paced }');
     const total = client.subscribe('subscription { total }');
     await paced.next();
@@ -229,6 +231,7 @@ describe('promise 3: is quiet', () => {
 
 describe('promise 4: shares', () => {
   test('subscribers on any transport, with any selection, cost one query per change', async () => {
+    await start({ onlyAnnounced: true });
     const sse = sseClient(gateway.url);
     const all = [
       ...Array.from({ length: 500 }, () => client.subscribe('subscription { n: total }')),
@@ -248,7 +251,21 @@ describe('promise 4: shares', () => {
     await sse.close();
   });
 
+  test('an announced insert is refreshed again when the watcher sees it, but sent once', async () => {
+    await start({ onlyAnnounced: true, watchInterval: '50ms' });
+    const total = client.subscribe('subscription { total }');
+    await total.next();
+    await add(1);
+    const polls = () => proxy.seen(' AS definition').length;
+    const enough = polls() + 5;
+    await until(() => polls() >= enough);
+    expect(values(total)).toEqual([0, 1]);
+    // A poll between the insert and its announcement adds another.
+    expect([2, 3]).toContain(queries('total') - 1);
+  });
+
   test('a thousand identical cold requests make one query', async () => {
+    await start({ onlyAnnounced: true });
     const all = Array.from({ length: 1000 }, () => client.subscribe('{ total }'));
     await until(() => all.every(({ ended }) => ended));
     expect(all.flatMap(values)).toEqual(Array(1000).fill(0));
@@ -258,6 +275,7 @@ describe('promise 4: shares', () => {
 
 describe('the cache', () => {
   test('a query sent after a notification sees that insert, even while an older refresh runs', async () => {
+    await start({ onlyAnnounced: true });
     await client.subscribe('subscription { total }').next();
     const answers = holdAnswers('total');
     await add(1);
@@ -283,6 +301,7 @@ describe('the cache', () => {
   });
 
   test('several views in one query each read it', async () => {
+    await start({ onlyAnnounced: true });
     for (const n of [1, 2]) {
       await add(n);
       const { data, extensions } = await post(gateway.url, '{ total sum again: total }');
@@ -293,7 +312,7 @@ describe('the cache', () => {
   });
 
   test('promise 7: it is bounded in bytes', async () => {
-    await start({ cacheBytes: '1mb' });
+    await start({ cacheBytes: '1mb', onlyAnnounced: true });
     const ask = (size) => post(gateway.url, `{ padded(size: ${size}) }`);
     for (const size of [100_000, 100_001, 100_002, 100_003, 100_004, 900_000]) {
       expect((await ask(size)).data.padded).toHaveLength(size);

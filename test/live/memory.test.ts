@@ -56,9 +56,10 @@ describe('promise 7: with a heap of 1 GB and no tuning, the gateway serves other
     onTestFinished(() => gateway.stop('SIGKILL'));
     const greedy = connect(gateway.url, 'greedy');
     const all = range(count).map((n) => greedy.subscribe(`subscription { ${field(n)} }`));
-    await until(() => all.every(({ last }) => last), 55_000);
+    // Those who wait long for their turn are told so first.
+    const isSettled = (one) => one.last && /served|RATE_LIMITED|RESULT_TOO_LARGE/.test(codeOf(one));
+    await until(() => all.every(isSettled), 55_000);
     expect(all.filter((one) => codeOf(one) === 'served').length).toBeLessThan(8);
-    expect(all.map(codeOf).filter((code) => !/served|RATE_LIMITED|RESULT_TOO_LARGE/.test(code))).toEqual([]);
     const other = connect(gateway.url, 'other').subscribe('subscription { vUpdates(from: 999) { version } }');
     expect((await other.next()).data).toEqual({ vUpdates: { version: 1 } });
     // Most were refused before their query ran.

@@ -81,7 +81,7 @@ describe('@lookup', () => {
   });
 
   test('promise 4: a refresh makes one query a lookup, whatever the rows, subscribers and selections', async () => {
-    const gateway = await serve(clickhouse, SCHEMA);
+    const gateway = await serve(clickhouse, SCHEMA, { onlyAnnounced: true });
     const selections = ['id', 'shop { name }', 'shop { country { name } }', 'outlet { country { name } }'];
     const all = range(40).map((at) =>
       gateway.subscribe(`subscription { salesOf(shopId: ${1 + (at % 2)}) { ${selections[(at >> 1) % 4]} } }`),
@@ -137,7 +137,7 @@ describe('@lookup', () => {
 
   test('10,000 UUIDs, which overflow one parameter, go in a few', async () => {
     await clickhouse.sql('INSERT INTO visits SELECT generateUUIDv4(), number FROM numbers(1, 9999)');
-    const gateway = await serve(clickhouse, SCHEMA);
+    const gateway = await serve(clickhouse, SCHEMA, { onlyAnnounced: true });
     const { data } = await post(gateway.url, '{ visits { n } }');
     expect(data.visits).toEqual(range(10_000).map((n) => ({ n })));
     expect(await gateway.queries('visits')).toBe(1 + 4);

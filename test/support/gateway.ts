@@ -26,12 +26,31 @@ export async function readMetric(url: string, series: string) {
     .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
-/** A gateway in this process, on a free port. The watcher is off unless `watchInterval` says otherwise. */
-export async function startGateway(files: string | Record<string, string>, options: GatewayOptions) {
-  const folder = schemaFolder(files);
+export interface TestOptions extends GatewayOptions {
+  /**
+   * For tests that count queries, or that need an insert to go unnoticed: nothing is refreshed unless it is
+   * announced. The watcher is off, and views whose SQL does not read the clock get an `every` of weeks.
+   */
+  onlyAnnounced?: boolean;
+}
+
+const withoutEvery = (schema: string) =>
+  schema.replaceAll(/@live\((?![^@]*(every:|now\(|now64\(|today\())/g, '@live(every: "24d", ');
+
+/** A gateway in this process, on a free port. */
+export async function startGateway(
+  files: string | Record<string, string>,
+  { onlyAnnounced, ...options }: TestOptions,
+) {
+  const folder = schemaFolder(onlyAnnounced && typeof files === 'string' ? withoutEvery(files) : files);
   const logs: Record<string, unknown>[] = [];
   const logger = pino({ level: 'debug' }, { write: (line) => logs.push(JSON.parse(line)) });
-  const defaults = { port: 0, watchInterval: 'off', drain: '0s', adminToken: ADMIN_TOKEN };
+  const defaults = {
+    port: 0,
+    drain: '0s',
+    adminToken: ADMIN_TOKEN,
+    ...(onlyAnnounced && { watchInterval: 'off' }),
+  };
   const gateway = await createGateway({ schema: folder.path, logger, ...defaults, ...options }).catch(
     (error) => {
       folder.remove();

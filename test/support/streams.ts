@@ -2,12 +2,11 @@ import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import { type Problem, SchemaError } from '../../src/catalog/problems.ts';
 import { connect } from '../../src/clickhouse/connect.ts';
-import type { GatewayOptions } from '../../src/gateway.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { readSettings } from '../../src/settings.ts';
 import { startClickHouse, type TestClickHouse } from './clickhouse.ts';
 import { wsClient } from './clients.ts';
-import { schemaFolder, startGateway } from './gateway.ts';
+import { schemaFolder, startGateway, type TestOptions } from './gateway.ts';
 
 /** One ClickHouse for the file, after these statements. */
 export function useClickHouse(...statements: string[]) {
@@ -24,7 +23,7 @@ export function useClickHouse(...statements: string[]) {
 export async function serve(
   clickhouse: TestClickHouse,
   schema: string | Record<string, string>,
-  options: GatewayOptions = {},
+  options: TestOptions = {},
 ) {
   const defaults = { clickhouseUrl: clickhouse.readonlyUrl, rateLimit: 'off' };
   const gateway = await startGateway(schema, { ...defaults, ...options });

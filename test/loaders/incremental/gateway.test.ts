@@ -44,7 +44,11 @@ afterEach(async () => {
 });
 
 async function start(options = {}) {
-  const gateway = await startGateway(SCHEMA, { clickhouseUrl: clickhouse.readonlyUrl, ...options });
+  const gateway = await startGateway(SCHEMA, {
+    clickhouseUrl: clickhouse.readonlyUrl,
+    onlyAnnounced: true,
+    ...options,
+  });
   const client = wsClient(gateway.url);
   cleanUps.push(gateway.close, client.close);
   return {
