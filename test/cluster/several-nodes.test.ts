@@ -3,6 +3,7 @@ import { remoteControl } from '../../src/cluster/remote-control.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { post } from '../support/clients.ts';
 import { makeFolder, startCommand } from '../support/command.ts';
+import { withoutEvery } from '../support/gateway.ts';
 import { startRedis, type TestRedis } from '../support/redis.ts';
 import { until } from '../support/wait.ts';
 import { createRig, type Node, type Rig, SCHEMA } from './harness.ts';
@@ -209,7 +210,7 @@ describe('promise 5', () => {
 });
 
 test('promise 1: when the owner is killed during a refresh, another node takes over, slot and all', async () => {
-  const folder = makeFolder({ 'schema/views.graphql': SCHEMA });
+  const folder = makeFolder({ 'schema/views.graphql': withoutEvery(SCHEMA) });
   onTestFinished(folder.remove);
   const settings = {
     CLICKHOUSE_URL: rig.proxy.url,

@@ -34,7 +34,7 @@ export interface TestOptions extends GatewayOptions {
   onlyAnnounced?: boolean;
 }
 
-const withoutEvery = (schema: string) =>
+export const withoutEvery = (schema: string) =>
   schema.replaceAll(/@live\((?![^@]*(every:|now\(|now64\(|today\())/g, '@live(every: "24d", ');
 
 /** A gateway in this process, on a free port. */
