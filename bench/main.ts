@@ -8,6 +8,7 @@ import { delay, query, storm } from './refresh-scenarios.ts';
 import { figureCells, table } from './report.ts';
 import type { Options, Scenario } from './stage.ts';
 import { diff, feed, insert } from './stream-scenarios.ts';
+import { neighbour, start } from './tenant-scenarios.ts';
 
 const SCENARIOS: Record<string, Scenario> = {
   shared,
@@ -24,6 +25,8 @@ const SCENARIOS: Record<string, Scenario> = {
   feed,
   insert,
   incremental,
+  neighbour,
+  start,
 };
 
 function positive(text: string): number {
