@@ -27,11 +27,12 @@ export class Turns {
 
   async #run(): Promise<void> {
     this.#isRunning = true;
-    let endMs = 0;
+    let endMs = performance.now();
     // A client that is put back goes to the end of the map, where this loop meets it again.
     for (const [clientId, queue] of this.#queues) {
       if (performance.now() >= endMs) {
-        await nextLoop();
+        // Node accepts one connection in each round of its loop. So the longer a turn, the more rounds follow it.
+        for (let rounds = performance.now() - endMs; rounds >= 0; rounds--) await nextLoop();
         endMs = performance.now() + SLICE_MS;
       }
       queue.shift()?.();

@@ -77,7 +77,9 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
   async function run<Answer>(job: Job, request: Request<Answer>): Promise<Answer> {
     const work = (upstream: Upstream): Promise<Answer> => runInSlot(upstream, job, request);
     try {
-      return await (request.data === undefined ? failOver(work) : primary.attempt(work));
+      const answer = await (request.data === undefined ? failOver(work) : primary.attempt(work));
+      await job.afterAnswer?.();
+      return answer;
     } catch (error) {
       metrics.failures.inc({ view: job.view, fault: (error as QueryError).fault });
       throw error;

@@ -9,6 +9,8 @@ export interface Purpose {
   readonly isolated?: boolean;
   /** Called when a statement has its slot. Aborting `signal` then still keeps it from being sent. */
   beforeSend?(): void;
+  /** Awaited before a statement's answer is handed over. */
+  afterAnswer?(): Promise<unknown>;
   /** Aborting leaves the queue, or ends the running query. */
   readonly signal?: AbortSignal;
 }

@@ -62,37 +62,27 @@ export function createJoiner(
 
   function loaderOf(plan: LookupPlan, params: Params): DataLoader<Bound, Row[]> {
     const key = plan.definition.name + JSON.stringify(params);
+    const loader = loaders.get(key) ?? createLoader(plan, params);
+    loaders.set(key, loader);
+    return loader;
+  }
+
+  function createLoader(plan: LookupPlan, params: Params): DataLoader<Bound, Row[]> {
     const read = (all: Params, limits: ReadLimits): Promise<Row[]> => {
       const refusal = charge?.replace(allowance.heapBytes);
       if (refusal) throw refusal;
       return plan.read(session, { sql: plan.sql, params: all, ...limits });
     };
     const query = { parameter: plan.definition.to, params, allowance, read };
-    const loader =
-      loaders.get(key) ??
-      new DataLoader<Bound, Row[]>((values) => queue.add(() => readBatch(query, values)), {
-        // Queries go in rounds, so that a nested lookup has the keys of all its parents, whoever fetched them.
-        batchScheduleFn: (dispatch) => void queue.onIdle().then(() => setImmediate(dispatch)),
-      });
-    loaders.set(key, loader);
-    return loader;
-  }
-
-  /** The rows for each of some `from` values. */
-  function fetchRows(plan: LookupPlan, params: Params, froms: readonly unknown[]): Promise<Row[][]> {
-    const loader = loaderOf(plan, params);
-    const asUnfit = (error: unknown): Row[] => {
-      if (!isDataError(error)) throw error;
-      return [
-        { item: undefined, keys: [], unfit: `${plan.definition.name}: its SQL fails on this row's match` },
-      ];
-    };
-    return Promise.all(
-      froms.map((from) => {
-        const key = plan.bindKey(from);
-        return key === undefined ? [] : loader.load(key).catch(asUnfit);
-      }),
-    );
+    const unfit = `${plan.definition.name}: its SQL fails on this row's match`;
+    const loadAll = async (values: readonly Bound[]): Promise<(Row[] | ClientError)[]> =>
+      (await queue.add(() => readBatch(query, values).catch((error) => values.map(() => error)))).map(
+        (outcome) => (isDataError(outcome) ? [{ item: undefined, keys: [], unfit }] : outcome),
+      );
+    return new DataLoader<Bound, Row[]>(loadAll, {
+      // Queries go in rounds, so that a nested lookup has the keys of all its parents, whoever fetched them.
+      batchScheduleFn: (dispatch) => void queue.onIdle().then(() => setImmediate(dispatch)),
+    });
   }
 
   function matchOf(plan: LookupPlan, rows: readonly Row[]): Match {
@@ -117,7 +107,8 @@ export function createJoiner(
     const distinct = new Set<unknown>();
     for (const { item } of rows) mapParents(item, path, (parent) => distinct.add(parent[from]));
     const froms = [...distinct];
-    const found = await fetchRows(plan, params, froms);
+    const loader = loaderOf(plan, params);
+    const found = await Promise.all(froms.map((value) => rowsFor(loader, plan.bindKey(value))));
     const joined = await join(found.flat(), joins);
     let end = 0;
     const byFrom = new Map(
@@ -150,7 +141,7 @@ export function createJoiner(
 
   async function load(lookup: string, params: Params, parent: Parent): Promise<unknown> {
     const plan = lookups.get(lookup) as LookupPlan;
-    const [rows = []] = await fetchRows(plan, params, [parent[plan.definition.from]]);
+    const rows = await rowsFor(loaderOf(plan, params), plan.bindKey(parent[plan.definition.from]));
     loadedRows += Math.max(rows.length, 1);
     assertRowsWithin(settings, loadedRows);
     const { value, unfit } = matchOf(plan, rows);
@@ -159,6 +150,10 @@ export function createJoiner(
   }
 
   return { join, load };
+}
+
+function rowsFor(loader: DataLoader<Bound, Row[]>, key: Bound | undefined): Promise<Row[]> | Row[] {
+  return key === undefined ? [] : loader.load(key);
 }
 
 /** Replaces the objects at the end of a path, through lists at any step. Only the way there is copied. */

@@ -34,7 +34,13 @@ export function lookupResolver(
     // Forgotten at once, so that the next event of a subscription reads afresh.
     setImmediate(() => snapshots.delete(operation));
     await charge(caller);
-    const session = open({ view: definition.name, established: false, signal: operation.lifetime.signal });
+    const session = open({
+      view: definition.name,
+      established: false,
+      signal: operation.lifetime.signal,
+      // Thousands of fields may go on executing with one answer.
+      afterAnswer: () => operation.whenWritable(),
+    });
     return {
       session,
       joiner: createJoiner(services, plans.lookups, session, undefined, operation.answer.openCharge()),
