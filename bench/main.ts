@@ -6,11 +6,15 @@ import { crowd, own, redis, selections, shared, sizes, transports } from './fan-
 import { incremental } from './incremental.ts';
 import { delay, query, storm } from './refresh-scenarios.ts';
 import { figureCells, table } from './report.ts';
+import { neighbour, start } from './schema-scenarios.ts';
 import type { Options, Scenario } from './stage.ts';
 import { diff, feed, insert } from './stream-scenarios.ts';
-import { neighbour, start } from './tenant-scenarios.ts';
+import { tenantLoads, tenantShapes, tenants } from './tenants/scenarios.ts';
 
 const SCENARIOS: Record<string, Scenario> = {
+  tenants,
+  'tenant-loads': tenantLoads,
+  'tenant-shapes': tenantShapes,
   shared,
   own,
   transports,
@@ -41,6 +45,7 @@ program
   .option('--scale <factor>', 'Multiplies the large row counts', positive, 1)
   .option('--rounds <count>', 'Rounds that count, after one that warms up', positive, 5)
   .option('--round-ms <ms>', 'The least length of a round', positive, 700)
+  .option('--tenant-seconds <seconds>', 'The length of a run of `tenants`', positive, 120)
   .option('--dist <folder>', 'The build of Livehouse to measure', 'dist')
   .option('--profile <folder>', "Where to save the servers' CPU profiles")
   .parse();

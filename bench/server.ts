@@ -14,6 +14,8 @@ export interface Contender {
   readonly name: string;
   /** A file in servers/ and its arguments. Without one it is Livehouse. */
   readonly peer?: readonly [file: string, ...args: string[]];
+  /** Livehouse's schema folder. Default: that of the fan-outs. */
+  readonly schema?: string;
   readonly withoutRedis?: boolean;
   readonly withTokens?: boolean;
 }
@@ -40,12 +42,12 @@ const here = (path: string): string => join(import.meta.dirname, path);
 export async function startServer(stage: Stage, contender: Contender): Promise<Server> {
   await reset(stage);
   const { options, clickhouse, redis } = stage;
-  const { name, peer, withoutRedis, withTokens } = contender;
+  const { name, peer, schema = here('schema'), withoutRedis, withTokens } = contender;
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const [file, ...args] = peer
     ? [here(`dist/${peer[0]}.js`), ...peer.slice(1)]
-    : [resolve(options.dist, 'cli/main.js'), 'serve', '--schema', here('schema')];
+    : [resolve(options.dist, 'cli/main.js'), 'serve', '--schema', schema];
   const child = fork(file, args, {
     stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
     execArgv: ['--expose-gc', '--import', here('dist/probe.js')],

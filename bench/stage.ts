@@ -7,6 +7,7 @@ export interface Options {
   readonly rounds: number;
   readonly roundMs: number;
   readonly scale: number;
+  readonly tenantSeconds: number;
   readonly dist: string;
   readonly profile?: string;
 }

@@ -4,13 +4,16 @@ import type { Plugin } from 'graphql-yoga';
 import { type Logger, pino } from 'pino';
 import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
+import type { Sources } from './analysis/sources.ts';
 import type { Catalog } from './catalog/definitions.ts';
 import { loadCatalog } from './catalog/load-catalog.ts';
-import type { Follow } from './changes/follower.ts';
+import { Clock } from './changes/clock.ts';
 import { Followers } from './changes/followers.ts';
+import { followingOf } from './changes/following.ts';
 import { Holds } from './changes/holds.ts';
 import { honouringHolds } from './changes/honouring-holds.ts';
 import { createNotifier } from './changes/notifications.ts';
+import { Timelines } from './changes/timelines.ts';
 import { Watcher } from './changes/watcher.ts';
 import { inProcess } from './cluster/in-process.ts';
 import { createLimiter } from './cluster/limiter.ts';
@@ -33,6 +36,7 @@ import { unitOfView } from './live/unit.ts';
 import { createIncremental } from './loaders/incremental/incremental.ts';
 import type { Lookups } from './loaders/lookups.ts';
 import { createViewLoader } from './loaders/view-loader.ts';
+import { queueAdviceFor } from './plans/advice.ts';
 import type { FeedPlan, ViewPlan } from './plans/plan.ts';
 import { planCatalog } from './plans/plan-catalog.ts';
 import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
@@ -92,15 +96,19 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   // Refresh: what changed, who else is there, and the road to ClickHouse.
   const holds = new Holds(() => followers.applyHolds());
   const followers: Followers = new Followers(
+    settings.watchIntervalMs !== null,
     (table) => holds.isHeld(table),
     () => watcher?.wake(),
   );
   const node: LocalNode = {
     followers,
     holds,
-    notified: createNotifier(services, followers),
-    polled: (snapshot, isOwn) => watcher?.compare(snapshot, isOwn),
+    notified: createNotifier(services, followers, () => watcher?.announcements),
+    get watcher() {
+      return watcher;
+    },
     lend: async (fingerprint, ...asked) => views.find(fingerprint)?.lend(...asked),
+    lendPages: async (fingerprint, ...asked) => feeds.find(fingerprint)?.lend(...asked),
   };
   const peers = settings.redisUrl ? onRedis(services, settings.redisUrl, node) : inProcess(services, node);
   const controls = createTableControls(node, peers);
@@ -117,7 +125,9 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const feeds = new StreamRegistry<FeedPlan, Feed>();
   const statuses = (): ViewStatus[] => [...views.statuses(), ...feeds.statuses()];
   const monitorOf = createMonitors(services, (task) => dispatcher.enqueue(task), statuses);
-  const follow: Follow = (sources, follower) => followers.follow(sources, follower);
+  const follow = (sources: Sources): ReturnType<typeof followingOf> =>
+    followingOf({ followers, watcher, open, stopSkipping: peers.stopSkipping }, sources);
+  const timelines = new Timelines(open);
   const admit = createAdmission(services, limiter);
   const cache = new ResultCache(settings.cacheBytes);
   const incremental = createIncremental(services);
@@ -140,9 +150,23 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   });
 
   function createView(plan: ViewPlan, lookups: Lookups): LiveView {
-    const unit = unitOfView(plan, createViewLoader(services, open, plan, lookups, incremental.rowsFor(plan)));
-    const parts = { follow, admit, cache, monitor: monitorOf(unit.name), borrow: peers.borrowerOf(plan) };
-    return new LiveView(services, unit, parts);
+    const following = follow(plan.followed);
+    const load = createViewLoader(services, following.open, plan, lookups, incremental.rowsFor(plan));
+    return new LiveView(services, unitOfView(plan, load), {
+      following,
+      clock: new Clock(timelines, following.open),
+      admit,
+      cache,
+      monitor: monitorOf(plan.definition.name, queueAdviceFor(plan)),
+      borrow: peers.borrowerOf(plan),
+    });
+  }
+
+  function startFeed(plan: FeedPlan, lookups: Lookups): Feed {
+    const following = follow(plan.sources);
+    const monitor = monitorOf(plan.definition.name);
+    const parts = { following, open: following.open, admit, monitor, borrow: peers.pageBorrowerOf(plan) };
+    return createFeed(services, parts, plan, lookups);
   }
 
   // Declare: checks a catalog, and serves it in place of the last.
@@ -152,9 +176,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     await peers.start(openForStart);
     const plans = honouringHolds(await planCatalog(openForStart(), catalog, resolved), followers);
     const nextViews = views.prepare(plans.views, (plan) => createView(plan, plans.lookups));
-    const nextFeeds = feeds.prepare(plans.feeds, (plan) =>
-      createFeed(services, { open, follow, admit }, plan, plans.lookups),
-    );
+    const nextFeeds = feeds.prepare(plans.feeds, (plan) => startFeed(plan, plans.lookups));
     const charge = ({ id }: { id: string }): Promise<void> => limiter.consume(id);
     const schema = buildExecutableSchema(
       catalog,

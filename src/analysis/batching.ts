@@ -1,16 +1,12 @@
-import { OVERRULED_SETTINGS } from '../clickhouse/profile.ts';
 import { parameterOf, tokenize } from '../sql/tokens.ts';
 import { type Refusal, Refused, refusalsFor, refuseIf } from './batching-refusals.ts';
 import { clockNamed } from './clock.ts';
-import { type FunctionFacts, readFunctions } from './functions.ts';
+import { type FunctionFacts, READS_NEIGHBOURS, readFunctions } from './functions.ts';
 import type { Lineage } from './lineage.ts';
 import { Separation } from './separation.ts';
+import { isHarmless } from './settings.ts';
 import type { Call, Source, Tree } from './tree.ts';
 import { callsOf, columnNamesOf, findAll, inputsOf } from './walk.ts';
-
-/** They decide how fast a query runs, or whether it fails, or they treat each row by itself. */
-const SETTINGS =
-  /^(max_(threads|final_threads|block_size|memory_usage|execution_time|(rows|bytes)_(to|in|before)_\w+|result_(rows|bytes))|optimize_(read_in_order|aggregation_in_order|move_to_prewhere|use_projections|skip_unused_shards)|use_(skip_indexes|uncompressed_cache|query_condition_cache)|force_(primary_key|index_by_date)|join_(algorithm|use_nulls)|(allow_experimental|enable)_(analyzer|materialized_cte|correlated_subqueries)|select_sequential_consistency|prefer_(column_name_to_alias|localhost_replica)|do_not_merge_across_partitions_select_final|final|session_timezone|load_balancing|log_comment|priority|workload)$/;
 
 /** Engines, and table functions of the same names, whose rows are data that a filter only picks from. */
 const STORES =
@@ -18,9 +14,6 @@ const STORES =
 /** Engines that pass a query on to the tables behind them. */
 const FORWARDERS = /^(Merge|Distributed|Buffer|Alias|MaterializedView)$/;
 
-/** These look at other rows, or at how rows are packed into blocks, although some count as deterministic. */
-const READS_NEIGHBOURS =
-  /^(rowNumberIn|running|neighbor$|block(Number|Size|SerializedSize)$|lowCardinality(Keys|Indices)$|dumpColumnStructure$)/;
 /** These are not deterministic, but what they give for a row has nothing to do with other rows. */
 const VARIES_BY_ITSELF =
   /^(dict|joinGet|region|rand|generateUUID|arrayJoin$|array(Partial\w+|Shuffle|RandomSample)$|exists$|grouping$)/;
@@ -66,8 +59,7 @@ export async function whyUnbatchable(
   try {
     for (const { within, reason } of findAll('unknown', [tree]))
       throw new Refused(refusals.unknown(`in ${within}, ${reason}`));
-    for (const { name } of settings)
-      refuseIf(!SETTINGS.test(name) && !(name in OVERRULED_SETTINGS), refusals.setting(name));
+    for (const { name } of settings) refuseIf(!isHarmless(name), refusals.setting(name));
     checkSource(tree.root);
 
     const separation = new Separation(parameter, refusals, {

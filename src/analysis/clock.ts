@@ -1,7 +1,15 @@
 import { textOf } from '../sql/tokens.ts';
+import { print } from './print.ts';
 import { bracketed, rewrite } from './reveal.ts';
-import type { Node } from './tree.ts';
-import { findAll } from './walk.ts';
+import type { Call, Expression, Node } from './tree.ts';
+import { findAll, nodesOf } from './walk.ts';
+
+/** An expression that reads no row, so that ClickHouse can work it out by itself. */
+export interface Constant {
+  readonly sql: string;
+  readonly parameters: readonly string[];
+  readonly readsClock: boolean;
+}
 
 interface Clock {
   /** Its name in the tree, then its other spellings. */
@@ -36,6 +44,37 @@ export function clockNamed(name: string): Clock | undefined {
 /** Whether the time is read, other than as today's date. */
 export function readsClock(nodes: readonly Node[]): boolean {
   return findAll('call', nodes).some(({ name }) => clockNamed(name) && !clockNamed(name)?.isDaily);
+}
+
+/** Whether each reading of the time can be replaced with another time. */
+export function isPredictable(nodes: readonly Node[]): boolean {
+  return findAll('call', nodes).every(
+    (call) => !clockNamed(call.name) || (clockNamed(call.name)?.at && isConstant(call)),
+  );
+}
+
+/** Whether an expression reads no row and no table, and can be written back as SQL. */
+export function isConstant(expression: Node): boolean {
+  return nodesOf([expression], (node) => node.kind !== 'call').every((node) => {
+    if (node.kind === 'call') return node.role === 'ordinary' && !node.reads && node.name !== 'arrayJoin';
+    return node.kind === 'parameter' || (node.kind === 'constant' && node.value !== undefined);
+  });
+}
+
+export function constantOf(expression: Expression): Constant {
+  const parameters = [...new Set(findAll('parameter', [expression]).map(({ name }) => name))];
+  return { sql: print(expression), parameters, readsClock: hasClock(expression) };
+}
+
+/** The outermost expressions that read the clock and no row. */
+export function clockConstantsIn(nodes: readonly Node[]): Call[] {
+  const isOutermost = (node: Node): boolean =>
+    node.kind === 'call' && (isConstant(node) || clockNamed(node.name) !== undefined);
+  return findAll('call', nodes, isOutermost).filter((call) => isOutermost(call) && hasClock(call));
+}
+
+function hasClock(expression: Expression): boolean {
+  return findAll('call', [expression]).some(({ name }) => clockNamed(name));
 }
 
 /** Has SQL take the time from an expression, in whatever spelling it asks for it. */

@@ -5,6 +5,7 @@ import { nameOf, tokenize } from '../sql/tokens.ts';
 /** A column, with the expression of its DEFAULT, MATERIALIZED or ALIAS if it has one. */
 export interface ColumnDefault {
   readonly name: string;
+  readonly type: string;
   readonly isAlias: boolean;
   readonly expression: string;
 }
@@ -24,14 +25,19 @@ export async function readColumns(
   database: Database,
   condition: string,
 ): Promise<Map<string, ColumnDefault[]>> {
-  const rows = await database.rows<[table: string, columns: [string, string, string][]]>({
-    sql: `SELECT concat(database, '.', table) AS id, groupArray([name, toString(default_kind), default_expression])
+  const rows = await database.rows<[table: string, columns: [string, string, string, string][]]>({
+    sql: `SELECT concat(database, '.', table) AS id, groupArray([name, type, toString(default_kind), default_expression])
       FROM system.columns WHERE ${condition} GROUP BY id`,
   });
   return new Map(
     rows.map(([table, columns]) => [
       table,
-      columns.map(([name, kind, expression]) => ({ name, isAlias: kind === 'ALIAS', expression })),
+      columns.map(([name, type, kind, expression]) => ({
+        name,
+        type,
+        isAlias: kind === 'ALIAS',
+        expression,
+      })),
     ]),
   );
 }

@@ -1,5 +1,9 @@
 import type { Database } from '../clickhouse/database.ts';
 
+/** These look at other rows, or at how rows are packed into blocks, although some count as deterministic. */
+export const READS_NEIGHBOURS =
+  /^(rowNumberIn|running|neighbor$|block(Number|Size|SerializedSize)$|lowCardinality(Keys|Indices)$|dumpColumnStructure$)/;
+
 export interface FunctionFacts {
   /** ClickHouse's own, and not a user's. */
   readonly isBuiltIn: boolean;

@@ -90,8 +90,18 @@ export class Lineage {
     return (await this.once(sql, () => this.database.rows<[string]>({ sql }))).flat();
   }
 
-  /** The tables that a writer may announce when its rows end up in this one. */
-  writersOf(table: TableDefinition): TableDefinition[] {
+  /** These tables, and all that a writer may announce when its rows end up in one of them. Sorted. */
+  withWriters(tables: Iterable<string>): string[] {
+    const names = new Set(tables);
+    // A set's iterator also visits what is added on the way.
+    for (const name of names) {
+      const table = this.tables.get(name);
+      for (const writer of table ? this.#writersOf(table) : []) names.add(writer.id);
+    }
+    return [...names].sort();
+  }
+
+  #writersOf(table: TableDefinition): TableDefinition[] {
     const names = [...table.loadsFrom, ...qualifiedNames(tokenize(table.select))];
     return [
       ...names.flatMap((name) => this.tables.get(name) ?? []),

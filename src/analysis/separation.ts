@@ -1,7 +1,7 @@
 import { type Refusals, refuseIf } from './batching-refusals.ts';
 import { print, printColumn } from './print.ts';
 import type { Expression, Join, Node, Query, Source } from './tree.ts';
-import { callsOf, columnNamesOf, findAll, isAggregating, nodesOf } from './walk.ts';
+import { callsOf, columnNamesOf, findAll, isAggregating, nodesOf, sidesOf } from './walk.ts';
 
 /** What is known of the rows at one step of a query. Expressions are given as they print. */
 interface Rows {
@@ -142,21 +142,6 @@ function equalPairsIn(conditions: readonly Expression[]): (readonly Expression[]
 
 function equalitiesIn(conditions: readonly Expression[]): string[][] {
   return equalPairsIn(conditions).map((pair) => pair.map((one) => print(one)));
-}
-
-/** The ids of all that is joined in a source, or only of those for which filtering before or after is the same. */
-function sidesOf(source: Source, onlyFilterable = false): string[] {
-  if (source.kind === 'arrayJoin') return [source.id, ...sidesOf(source.from, onlyFilterable)];
-  if (source.kind !== 'join') return [source.id];
-  const { type, strictness, left, right } = source;
-  const isPlain = /^(INNER|CROSS|COMMA)$/.test(type) && strictness === 'ALL';
-  const filterable = type === 'FULL' ? [] : [type === 'RIGHT' ? right : left];
-  return [
-    source.id,
-    ...(isPlain || !onlyFilterable ? [left, right] : filterable).flatMap((side) =>
-      sidesOf(side, onlyFilterable),
-    ),
-  ];
 }
 
 function readsOnly(sources: readonly string[], expression: Expression): boolean {

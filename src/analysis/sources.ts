@@ -2,31 +2,40 @@ import type { Statement } from '../clickhouse/database.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { clockNamed, readsClock } from './clock.ts';
 import { type ColumnDefault, columnsReached, isInEveryPart, readColumns } from './defaults.ts';
+import { type Footprint, type OwnedTree, type Read, readFootprint } from './footprint.ts';
 import type { Lineage } from './lineage.ts';
 import { readTrees } from './read-tree.ts';
 import { IN_LOCAL_DATABASE, type TableDefinition } from './system-tables.ts';
 import type { Tree } from './tree.ts';
 import { findAll, nodesOf } from './walk.ts';
-import { whyUnwatchable } from './watchable.ts';
+import { whyMergesCount, whyUnwatchable } from './watchable.ts';
+
+/** A field's statement, or that of a lookup which its result can hold. */
+export type Traced = Statement & Pick<OwnedTree, 'lookup'>;
 
 /** What some queries read. */
 export interface Sources {
   /** What was traced, so that it can be traced again when a table's definition changes. */
-  readonly statements: readonly Statement[];
+  readonly statements: readonly Traced[];
   /** Every `database.table` whose change may change the result, through views and lineage too. */
   readonly tables: readonly string[];
   /** What cannot be watched, and so is polled. */
   readonly polled: readonly { readonly source: string; readonly reason: string }[];
   /** `now()` or `now64()` is read, perhaps inside a view. */
   readonly readsClock: boolean;
+  /** Or why there is none, so that every change to every table counts. */
+  readonly footprint: Footprint | string;
 }
 
 /** SQL that may read another table: a subquery, a lookup, or IN with anything but a list of literals. */
 const MAY_READ_TABLE = /\b(select\b|dict|joinGet|(global|not|null)*in\b(?![\s([]*[-\d']))/i;
 
 /** Finds all that the statements read. What cannot be traced or watched is reported as polled. */
-export async function traceSources(lineage: Lineage, statements: readonly Statement[]): Promise<Sources> {
-  const own = await readTrees(lineage, statements);
+export async function traceSources(lineage: Lineage, statements: readonly Traced[]): Promise<Sources> {
+  const own = await readTrees(
+    lineage,
+    statements.map(({ lookup: _, ...statement }) => statement),
+  );
   const trees = [...own, ...(await readTrees(lineage, await defaultsEvaluatedBy(lineage, own)))];
 
   const settings = [...lineage.settings, ...findAll('statement', trees).flatMap((tree) => tree.settings)];
@@ -50,28 +59,32 @@ export async function traceSources(lineage: Lineage, statements: readonly Statem
     const reason = node.kind === 'table' && (await whyUnwatchable(lineage, node.definition, isSequential));
     if (reason) polled.set(node.name, reason);
   }
-  // A set's iterator also visits what is added on the way.
-  for (const name of names) {
-    const table = lineage.tables.get(name);
-    for (const writer of table ? lineage.writersOf(table) : []) names.add(writer.id);
-  }
+  const owned = trees.map((tree, at) => ({ tree, lookup: statements[at]?.lookup }));
+  const whyNoFootprint = polled.size > 0 ? 'it is polled' : whyMergesCount(trees);
   return {
     statements,
-    tables: [...names].sort(),
+    tables: lineage.withWriters(names),
     polled: [...polled].map(([source, reason]) => ({ source, reason })),
     readsClock: readsClock(trees),
+    footprint: whyNoFootprint ?? (await readFootprint(lineage, owned)),
   };
 }
 
-export function mergeSources(...all: readonly Sources[]): Sources {
-  return {
-    statements: [...new Set(all.flatMap(({ statements }) => statements))],
-    tables: [...new Set(all.flatMap(({ tables }) => tables))].sort(),
-    polled: [
-      ...new Map(all.flatMap(({ polled }) => polled.map((entry) => [entry.source, entry] as const))).values(),
-    ],
-    readsClock: all.some((sources) => sources.readsClock),
-  };
+/** None if there is no footprint. */
+export function readsOf({ footprint }: Sources): readonly Read[] {
+  return typeof footprint === 'string' ? [] : footprint.reads;
+}
+
+/** For a result whose dependence on the clock is not followed: how often it must be refreshed with no change. */
+export function blindEveryMs({ readsClock }: Sources): number {
+  return readsClock ? 1000 : 60_000;
+}
+
+/** How often a result must be refreshed with no change, unless its view says otherwise. It may be never. */
+export function defaultEveryMs(sources: Sources): number {
+  const { footprint } = sources;
+  if (typeof footprint === 'string' || !footprint.clock) return blindEveryMs(sources);
+  return footprint.inexact ? 60_000 : Number.POSITIVE_INFINITY;
 }
 
 /** A statement that reads an expression from a table. */

@@ -83,7 +83,7 @@ export function qualifiedNames(tokens: readonly Token[]): string[] {
 }
 
 /** The system tables that need a grant. */
-export type GuardedTable = 'parts' | 'parts_columns' | 'dictionaries' | 'clusters';
+export type GuardedTable = 'parts' | 'parts_columns' | 'dictionaries' | 'clusters' | 'row_policies';
 
 export async function mayRead(database: Database, table: GuardedTable): Promise<boolean> {
   try {

@@ -1,6 +1,6 @@
 import type { Call, Expression, Node, Query, Source } from './tree.ts';
 
-function childrenOf(node: Node): readonly (Node | undefined)[] {
+export function childrenOf(node: Node): readonly (Node | undefined)[] {
   switch (node.kind) {
     case 'statement':
       return [node.root];
@@ -98,4 +98,19 @@ export function inputsOf(source: Source): readonly Source[] {
 export function columnNamesOf(source: Source | undefined): string[] {
   if (source?.kind === 'query') return source.columns.map(({ name }) => name);
   return source?.kind === 'union' || source?.kind === 'view' ? columnNamesOf(inputsOf(source)[0]) : [];
+}
+
+/** The ids of all that is joined in a source, or only of those for which filtering before or after is the same. */
+export function sidesOf(source: Source, onlyFilterable = false): string[] {
+  if (source.kind === 'arrayJoin') return [source.id, ...sidesOf(source.from, onlyFilterable)];
+  if (source.kind !== 'join') return [source.id];
+  const { type, strictness, left, right } = source;
+  const isPlain = /^(INNER|CROSS|COMMA)$/.test(type) && strictness === 'ALL';
+  const filterable = type === 'FULL' ? [] : [type === 'RIGHT' ? right : left];
+  return [
+    source.id,
+    ...(isPlain || !onlyFilterable ? [left, right] : filterable).flatMap((side) =>
+      sidesOf(side, onlyFilterable),
+    ),
+  ];
 }

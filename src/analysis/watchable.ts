@@ -1,9 +1,56 @@
 import { quoteString } from '../sql/quote.ts';
+import { tokenize } from '../sql/tokens.ts';
+import { clockNamed } from './clock.ts';
+import { READS_NEIGHBOURS, readFunctions } from './functions.ts';
 import { type Lineage, literalIn } from './lineage.ts';
 import { COUNTED_ENGINES, type GuardedTable, type TableDefinition } from './system-tables.ts';
+import type { Tree } from './tree.ts';
+import { findAll } from './walk.ts';
 
 /** These have no rows of their own. */
 const PASSING_ENGINES = ['MaterializedView', 'Alias', 'Merge', 'Null'];
+
+/** Servers before 26.5 do not say which functions are deterministic. These are not. */
+const VARIES = /^(rand|generate|array(Partial)?Shuffle|arrayRandom|uptime|fuzz|file$|region|getSetting)/i;
+/** These are not deterministic, but change only with what is watched. */
+const IS_WATCHED = /^(dict|joinGet|arrayJoin$|exists$|grouping$|(server)?timezone$)/i;
+/** Virtual columns that say where a row is stored. */
+const SHOWS_STORAGE = /^_(part|block_|disk_name)/;
+
+export function hasOwnRows(table: TableDefinition | undefined): boolean {
+  return table !== undefined && table.engine !== 'Distributed' && !PASSING_ENGINES.includes(table.engine);
+}
+
+/** Why a merge may alter the result even though it keeps the rows, if it may. */
+export function whyMergesCount(trees: readonly Tree[]): string | undefined {
+  const column = findAll('column', trees).find(({ name }) => SHOWS_STORAGE.test(name));
+  const call = findAll('call', trees).find(({ name }) => READS_NEIGHBOURS.test(name));
+  const culprit = column?.name ?? (call && `${call.name}()`);
+  return culprit && `${culprit} depends on how the rows are stored`;
+}
+
+/** Why the result may change while the watcher sees nothing, if it may. */
+export async function whyInexact(lineage: Lineage, trees: readonly Tree[]): Promise<string | undefined> {
+  const policies = await lineage.once('row policies', async (database) => {
+    const sql = "SELECT concat(database, '.', table) FROM system.row_policies";
+    return (await lineage.mayRead('row_policies')) ? (await database.rows<[string]>({ sql })).flat() : [];
+  });
+  for (const { id, database, engine } of findAll('table', trees).flatMap((table) => table.definition ?? [])) {
+    if (COUNTED_ENGINES.includes(engine)) return `only the size of ${id} can be watched`;
+    if (policies.includes(id) || policies.includes(`${database}.`)) return `${id} has a row policy`;
+  }
+  const functions = await lineage.once('functions', readFunctions);
+  const varies = (name: string): boolean =>
+    !clockNamed(name) &&
+    !IS_WATCHED.test(name) &&
+    (functions.get(name.toLowerCase())?.isDeterministic === false || VARIES.test(name));
+  // The tree shows the body of a user's function, which can be replaced at any time.
+  const written = findAll('statement', trees).flatMap(({ statement }) => tokenize(statement.sql));
+  const name =
+    findAll('call', trees).find((call) => varies(call.name))?.name ??
+    written.find(({ text }) => functions.get(text.toLowerCase())?.isBuiltIn === false)?.text;
+  return name && `${name}() may give another value for the same rows`;
+}
 
 /**
  * Why the watcher cannot tell when a table's rows change, if it cannot.

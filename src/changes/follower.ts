@@ -1,16 +1,35 @@
+import type { Read } from '../analysis/footprint.ts';
 import type { Sources } from '../analysis/sources.ts';
 import { ClientError } from '../errors.ts';
+import { ALL_TIME, type Extent, type KeyValues, shapeOf, spanIn, type TimeSpan } from './extent.ts';
 
 /** Word that some rows may differ from before. */
 export interface Change {
-  /** The tables that it names, as `database.table` or bare. Undefined if it could be any. */
-  readonly tables: readonly string[] | undefined;
   /** When this node heard of it, by the monotonic clock. */
   readonly heardAtMs: number;
+  /** Undefined if it could be anything. */
+  readonly rows?: NewRows;
+}
+
+/** Rows were added to one MergeTree table, or combined by a merge. Nothing else has happened to it. */
+export interface NewRows {
+  readonly table: string;
+  /** By shape. A read whose shape has none may be concerned by any row. */
+  readonly extents: ReadonlyMap<string, Extent | undefined>;
+  /** That of the table's parts afterwards. A refresh that saw the same has had these rows. */
+  readonly signature: string;
+}
+
+/** The times of the new rows that a read of their table sees with these values, or undefined if it sees none. */
+export function timesOf({ extents }: NewRows, read: Read, keys: () => KeyValues): TimeSpan | undefined {
+  const extent = read.whyAll ? undefined : extents.get(shapeOf(read));
+  return extent ? spanIn(extent, keys()) : ALL_TIME;
 }
 
 /** A view or feed that wants to hear about its sources. */
 export interface Follower {
+  /** Gives the sources as they are now. Called during `follow`, and later together with a change. */
+  traced(sources: Sources): void;
   /** A source may have changed. Whatever a query started before this call returns is out of date. */
   changed(change: Change): void;
   /** ClickHouse has stopped answering, so every result is stale until it is refreshed. A change follows. */
@@ -25,5 +44,12 @@ export function heldError(): ClientError {
   });
 }
 
-/** Returns the way to stop following. While nothing is followed, the watcher asks nothing. */
-export type Follow = (sources: Sources, follower: Follower) => () => void;
+/** How one view or feed learns of changes. */
+export interface Following {
+  /** Returns the way to stop. While nothing is followed, the watcher asks nothing. */
+  follow(follower: Follower): () => void;
+  /** Resolves when all announcements so far have reached `changed`. Undefined if they have already. */
+  announcements(): Promise<void> | undefined;
+  /** From now on, on every node, each change to the sources counts as anything. */
+  stopSkipping(): void;
+}

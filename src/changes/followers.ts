@@ -1,30 +1,27 @@
-import type { Sources } from '../analysis/sources.ts';
+import { isDeepStrictEqual } from 'node:util';
+import type { Read } from '../analysis/footprint.ts';
+import { readsOf, type Sources } from '../analysis/sources.ts';
 import { namesOf } from '../analysis/table-names.ts';
-import type { Follower } from './follower.ts';
-
-/** The sources of one view or feed, and whoever follows them now. */
-export interface Subject {
-  readonly declared: Sources;
-  /** As last traced. */
-  sources: Sources;
-  readonly followers: Set<Follower>;
-  /** A notification has come since the last poll. */
-  isAnnounced: boolean;
-  isHeld: boolean;
-}
+import { digest } from '../digest.ts';
+import type { Follower, NewRows } from './follower.ts';
+import type { Subject } from './subject.ts';
 
 /** Who reads which table: turns news about tables into calls to followers. */
 export class Followers {
-  /** Keyed by their statements, as a reload brings the same sources in new objects. */
+  /** By a hash of their statements, as a reload brings the same sources in new objects. */
   readonly #subjects = new Map<string, Subject>();
-  readonly #keys = new WeakMap<Sources, string>();
-  /** By both names of each table. */
-  #readers = new Map<string, Set<Subject>>();
+  readonly #ids = new WeakMap<Sources, string>();
+  /** The ids of the subjects that a spot check has found to miss changes. */
+  readonly #distrusted = new Set<string>();
+  /** By both names of each table: the subjects, each with the reads that an insert into that table reaches. */
+  #readers = new Map<string, Map<Subject, Read[]>>();
+  #storedReads = new Map<string, Read>();
   /** How many follow now. */
   count = 0;
 
-  /** `onFollow` is called for each new follower. */
+  /** `onFollow` is called when a subject gets its first follower. */
   constructor(
+    private readonly isWatched: boolean,
     private readonly isHeld: (table: string) => boolean,
     private readonly onFollow: () => void,
   ) {}
@@ -39,33 +36,45 @@ export class Followers {
 
   /** Makes these the known sources. Others stay only if they are still followed. */
   track(all: readonly Sources[]): void {
-    const kept = new Set(all.map((sources) => Object.assign(this.#subjectOf(sources), { sources })));
-    for (const [key, subject] of this.#subjects) {
-      if (!kept.has(subject) && subject.followers.size === 0) this.#subjects.delete(key);
+    const kept = new Map(all.map((sources) => [this.#findOrAdd(sources), sources]));
+    for (const [id, subject] of this.#subjects) {
+      const isUsed = kept.has(subject) || subject.followers.size + subject.onHold.size > 0;
+      if (!isUsed) this.#subjects.delete(id);
     }
-    this.reindex();
+    this.retraced(kept);
+  }
+
+  subjectOf(sources: Sources): Subject {
+    const isNew = !this.#subjects.has(this.#idOf(sources));
+    const subject = this.#findOrAdd(sources);
+    if (isNew) this.#reindex();
+    return subject;
   }
 
   follow(sources: Sources, follower: Follower): () => void {
-    const isNew = !this.#subjects.has(this.#keyOf(sources));
-    const subject = this.#subjectOf(sources);
-    if (isNew) this.reindex();
+    const subject = this.subjectOf(sources);
     subject.followers.add(follower);
     this.count++;
-    this.onFollow();
+    if (subject.followers.size === 1) this.onFollow();
+    follower.traced(subject.sources);
     if (subject.isHeld) follower.held(true);
     return () => {
       if (subject.followers.delete(follower)) this.count--;
     };
   }
 
-  readersOf(name: string): ReadonlySet<Subject> | undefined {
+  readersOf(name: string): ReadonlyMap<Subject, readonly Read[]> | undefined {
     return this.#readers.get(name);
   }
 
-  /** Without arguments, everything may have changed. */
-  change(subjects: Iterable<Subject> = this.#subjects.values(), tables?: readonly string[]): void {
-    const change = { tables, heardAtMs: performance.now() };
+  /** Any one read of this table, if it is a MergeTree table in some footprint. */
+  storedReadOf(table: string): Read | undefined {
+    return this.#storedReads.get(table);
+  }
+
+  /** Without an argument, everything may have changed. */
+  change(subjects: Iterable<Subject> = this.#subjects.values(), rows?: NewRows): void {
+    const change = { heardAtMs: performance.now(), rows };
     for (const { followers } of subjects) for (const follower of followers) follower.changed(change);
   }
 
@@ -81,37 +90,71 @@ export class Followers {
       if (subject.isHeld === subject.sources.tables.some(this.isHeld)) continue;
       subject.isHeld = !subject.isHeld;
       for (const follower of subject.followers) follower.held(subject.isHeld);
-      if (!subject.isHeld) this.change([subject]);
+      if (subject.isHeld) for (const onHold of subject.onHold) onHold();
+      else this.change([subject]);
     }
   }
 
-  /** To be called when a subject's sources have been traced again. */
-  reindex(): void {
+  /** Gives some subjects the sources that they have now. */
+  retraced(all: ReadonlyMap<Subject, Sources>): void {
+    const changed: Subject[] = [];
+    for (const [subject, traced] of all) {
+      const sources = this.#usable(subject.id, traced);
+      subject.traced = traced;
+      if (isDeepStrictEqual(sources, subject.sources)) continue;
+      subject.sources = sources;
+      for (const follower of subject.followers) follower.traced(sources);
+      changed.push(subject);
+    }
+    this.#reindex();
+    this.change(changed);
+  }
+
+  stopSkipping(id: string): void {
+    const subject = this.#subjects.get(id);
+    if (!subject) return;
+    this.#distrusted.add(id);
+    this.retraced(new Map([[subject, subject.traced]]));
+  }
+
+  #usable(id: string, sources: Sources): Sources {
+    if (!this.isWatched) return { ...sources, footprint: 'the watcher is off' };
+    return this.#distrusted.has(id) ? { ...sources, footprint: 'it has failed a spot check' } : sources;
+  }
+
+  #reindex(): void {
     this.#readers = new Map();
     for (const subject of this.#subjects.values()) {
       for (const name of subject.sources.tables.flatMap(namesOf)) {
-        this.#readers.set(name, (this.#readers.get(name) ?? new Set<Subject>()).add(subject));
+        const readers = this.#readers.get(name) ?? new Map<Subject, Read[]>();
+        const fed = readsOf(subject.sources).filter(({ writers }) => writers.flatMap(namesOf).includes(name));
+        this.#readers.set(name, readers.set(subject, fed));
       }
     }
+    const stored = this.subjects.flatMap(({ sources }) => readsOf(sources)).filter(({ storage }) => storage);
+    this.#storedReads = new Map(stored.map((read) => [read.table, read]));
     this.applyHolds();
   }
 
-  #keyOf(sources: Sources): string {
-    const key = this.#keys.get(sources) ?? JSON.stringify(sources.statements);
-    this.#keys.set(sources, key);
-    return key;
+  #idOf(sources: Sources): string {
+    const id = this.#ids.get(sources) ?? digest(sources.statements);
+    this.#ids.set(sources, id);
+    return id;
   }
 
-  #subjectOf(sources: Sources): Subject {
-    const key = this.#keyOf(sources);
-    const subject = this.#subjects.get(key) ?? {
-      declared: sources,
-      sources,
+  #findOrAdd(traced: Sources): Subject {
+    const id = this.#idOf(traced);
+    const subject = this.#subjects.get(id) ?? {
+      id,
+      traced,
+      sources: this.#usable(id, traced),
       followers: new Set<Follower>(),
-      isAnnounced: false,
+      onHold: new Set<() => void>(),
+      announcedAtMs: Number.NEGATIVE_INFINITY,
+      isUnconfirmed: false,
       isHeld: false,
     };
-    this.#subjects.set(key, subject);
+    this.#subjects.set(id, subject);
     return subject;
   }
 }

@@ -3,8 +3,6 @@ import type { Plans } from '../plans/plan-catalog.ts';
 import { heldError } from './follower.ts';
 import type { Followers } from './followers.ts';
 
-function ignore(): void {}
-
 /**
  * A hold freezes a view as a whole. Feeds and lookups are read piece by piece, so each of their reads fails
  * instead if its table is on hold at any time before it ends.
@@ -12,17 +10,18 @@ function ignore(): void {}
 export function honouringHolds(plans: Plans, followers: Followers): Plans {
   function honouring<Plan extends QueryPlan>(plan: Plan): Plan {
     const read: QueryPlan['read'] = async (...args) => {
-      let wasHeld = false;
+      const { isHeld, onHold } = followers.subjectOf(plan.sources);
+      let wasHeld = isHeld;
       const held = (): void => {
         wasHeld = true;
       };
-      const unfollow = followers.follow(plan.sources, { changed: ignore, unreachable: ignore, held });
+      onHold.add(held);
       try {
         const rows = wasHeld ? [] : await plan.read(...args);
         if (wasHeld) throw heldError();
         return rows;
       } finally {
-        unfollow();
+        onHold.delete(held);
       }
     };
     return { ...plan, read };

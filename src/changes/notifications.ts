@@ -1,13 +1,20 @@
 import { Counter } from 'prom-client';
+import type { Read } from '../analysis/footprint.ts';
 import { readTableName } from '../analysis/table-names.ts';
 import type { Services } from '../services.ts';
+import type { Announcements } from './announcements.ts';
 import type { Followers } from './followers.ts';
+import type { Subject } from './subject.ts';
 
 const LOG_LINES_PER_MINUTE = 10;
 const LOGGED_LENGTH = 200;
 
 /** Gives the function that takes a notification's payload, whatever it is, to the followers of its table. */
-export function createNotifier({ log, registry }: Services, followers: Followers): (payload: string) => void {
+export function createNotifier(
+  { log, registry }: Services,
+  followers: Followers,
+  announcements: () => Announcements | undefined,
+): (payload: string) => void {
   const counter = new Counter({
     name: 'livehouse_notifications_total',
     help: 'Notifications received, by whether they named a table that a view reads',
@@ -19,13 +26,25 @@ export function createNotifier({ log, registry }: Services, followers: Followers
   const logged = new Set<string>();
   let minuteEndsMs = 0;
 
+  /** `reads` are those that the announced table feeds. */
+  function announce(subject: Subject, reads: readonly Read[]): void {
+    for (const { table, storage } of reads) if (storage) announcements()?.heard(table);
+    if (reads.length > 0 && reads.every(({ whyAll }) => !whyAll)) {
+      // The watcher finds out which rows are new, and tells the followers.
+      if (subject.followers.size > 0) void announcements()?.settle(reads.map(({ table }) => table));
+      return;
+    }
+    subject.announcedAtMs = performance.now();
+    subject.isUnconfirmed ||= reads.length === 0 || reads.some(({ storage }) => !storage);
+    followers.change([subject]);
+  }
+
   return (payload) => {
     const table = followers.readersOf(payload) ? payload : (readTableName(payload) ?? '');
     const readers = followers.readersOf(table);
     if (readers) {
       matched.inc();
-      for (const subject of readers) subject.isAnnounced = true;
-      followers.change(readers, [table]);
+      for (const [subject, reads] of readers) announce(subject, reads);
       return;
     }
     ignored.inc();

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { Lineage } from '../analysis/lineage.ts';
-import { mergeSources, traceSources } from '../analysis/sources.ts';
+import { type Sources, traceSources } from '../analysis/sources.ts';
 import type { Database } from '../clickhouse/database.ts';
 import type { Followers } from './followers.ts';
 
@@ -43,15 +43,18 @@ export class Retracer {
 
   async #retrace(lineage: Lineage): Promise<void> {
     for (const subject of this.followers.subjects) {
-      const known = subject.sources;
+      const known = subject.traced;
       const traced = await traceSources(lineage, known.statements);
       // A table that is missing for a moment must stay followed, and held.
-      const next = traced.polled.length > 0 ? mergeSources(traced, { ...known, polled: [] }) : traced;
+      const next = traced.polled.length > 0 ? withTablesOf(known, traced) : traced;
       if (isDeepStrictEqual(next, known)) continue;
-      subject.sources = next;
       this.log.info({ tables: next.tables, polled: next.polled }, 'the sources of a view have changed');
-      this.followers.reindex();
+      this.followers.retraced(new Map([[subject, next]]));
       this.onSourcesChanged();
     }
   }
+}
+
+function withTablesOf(known: Sources, traced: Sources): Sources {
+  return { ...traced, tables: [...new Set([...traced.tables, ...known.tables])].sort() };
 }

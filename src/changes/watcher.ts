@@ -1,40 +1,58 @@
+import { readsOf } from '../analysis/sources.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
+import { createLogPace } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
+import { Announcements } from './announcements.ts';
+import { Comparer } from './comparer.ts';
+import { Demand } from './demand.ts';
 import { type Grants, readGrants, type Snapshot, takeSnapshot } from './fingerprints.ts';
-import type { Followers, Subject } from './followers.ts';
+import type { Followers } from './followers.ts';
 import { Retracer } from './retracer.ts';
+import { type Summary, summarise } from './summaries.ts';
+
+/** Extents that take longer are given up, and every instance is refreshed. */
+const SUMMARY_TIMEOUT_MS = 2000;
 
 /** How the watcher speaks to every node, this one included. */
 export interface WatcherOutlet {
-  /** Each node passes it to its watcher's `compare`. */
-  polled(snapshot: Snapshot): void;
+  /** Each node passes it to its watcher's `compare`. Resolves once this one has. */
+  polled(snapshot: Snapshot): Promise<void>;
+  /** Asks the node that polls, if that is another, to settle these tables' announcements. Gives whether it has. */
+  askPoller(tables: readonly string[]): Promise<boolean>;
+  /** Tells the node that polls which extents this one needs. */
+  want(shapes: readonly string[]): void;
   everythingChanged(): void;
 }
 
 /**
- * Asks ClickHouse once per interval what has changed, while anything is followed.
- * Fingerprints are kept in between, so the next poll covers all the time since the last.
+ * Asks ClickHouse what has changed: once per interval while anything is followed, and after an announcement that
+ * may concern only some instances. What it saw is kept in between, so the next poll covers all the time since.
  */
 export class Watcher {
-  readonly #known = new Map<string, { definition: string; contents: string }>();
+  readonly comparer: Comparer;
+  readonly demand: Demand;
+  readonly announcements = new Announcements((tables) => this.#list(tables));
   readonly #retracer: Retracer;
   readonly #closing = new AbortController();
-  #layout: string | undefined;
+  readonly #mayLog = createLogPace();
   #isStarted = false;
   #grants: Grants | undefined;
   #timer: NodeJS.Timeout | undefined;
   #isPolling = false;
   #isFailing = false;
+  #isOnBackup = false;
 
   constructor(
     private readonly services: Services,
-    private readonly intervalMs: number,
+    readonly intervalMs: number,
     private readonly followers: Followers,
     private readonly outlet: WatcherOutlet,
     private readonly open: OpenSession,
   ) {
+    this.comparer = new Comparer(followers);
+    this.demand = new Demand(followers, 5000 + 5 * intervalMs);
     this.#retracer = new Retracer(followers, services.log, () => outlet.everythingChanged());
   }
 
@@ -42,40 +60,50 @@ export class Watcher {
   async start(): Promise<void> {
     this.#isStarted = true;
     this.#grants = undefined;
-    if (this.followers.subjects.length > 0) await this.#poll();
+    if (this.followers.subjects.length > 0) await this.#poll(this.followers.tables, false);
     this.wake();
   }
 
-  /** To be called when something is followed. */
+  /** To be called when something more is followed. */
   wake(): void {
+    this.outlet.want(this.demand.own);
     if (!this.#timer && !this.#isPolling) this.#plan(this.intervalMs);
   }
 
-  /** Takes in a poll, whichever node made it. */
-  compare({ layout, tables }: Snapshot, isOwn: boolean): void {
-    const unseen = new Set(this.followers.tables);
-    const changed = new Set<Subject>();
-    for (const [table, definition, contents] of tables) {
-      if (!unseen.delete(table)) continue;
-      const known = this.#known.get(table);
-      this.#known.set(table, { definition, contents });
-      if (known?.definition === definition && known.contents === contents) continue;
-      if (known && known.definition !== definition) this.#retracer.request();
-      for (const subject of this.followers.readersOf(table) ?? []) changed.add(subject);
-    }
-    if ((this.#layout ?? layout) !== layout) this.#retracer.request();
-    this.#layout = layout;
-    if (unseen.size === 0) {
-      for (const subject of this.followers.subjects) {
-        // Announced rows may have been read and then dropped again, which leaves the fingerprints as they were.
-        if (subject.isAnnounced || isPolled(subject)) changed.add(subject);
-        subject.isAnnounced = false;
+  /** Takes in a snapshot, whichever node made it. */
+  compare(snapshot: Snapshot, isOwn: boolean, isOfBackup = false): void {
+    const { followers, comparer } = this;
+    // A move to or from the backup is a change, even if both servers hold the same parts.
+    if (this.#isOnBackup !== isOfBackup) comparer.forget();
+    this.#isOnBackup = isOfBackup;
+    const { changed, newRows, isRedefined } = comparer.compare(snapshot);
+    if (isRedefined) this.#retracer.request();
+    const listed = new Set(snapshot.listings.map(({ table }) => table));
+    if (snapshot.layout !== undefined && followers.tables.every((table) => listed.has(table))) {
+      for (const subject of followers.subjects) {
+        if (subject.isUnconfirmed || subject.sources.polled.length > 0) changed.add(subject);
+        subject.isUnconfirmed = false;
       }
+      if (comparer.takeUnlisted()) this.outlet.everythingChanged();
+      if (!isOwn) this.outlet.want(this.demand.own);
       // Whoever polled last polls next. If it does not, the node that waits least takes over.
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
-    this.followers.change(changed);
+    followers.change(changed);
+    for (const rows of newRows) {
+      const readers = [...(followers.readersOf(rows.table)?.keys() ?? [])].filter(
+        (subject) =>
+          !changed.has(subject) && readsOf(subject.sources).some(({ table }) => table === rows.table),
+      );
+      followers.change(readers, rows);
+    }
     if (this.#isStarted) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
+  }
+
+  /** Settles these tables' announcements for another node. Gives whether that node has been told of the listing. */
+  async listFor(tables: readonly string[]): Promise<boolean> {
+    await this.announcements.settle(tables);
+    return !this.#isFailing && !this.#isOnBackup;
   }
 
   close(): void {
@@ -94,26 +122,62 @@ export class Watcher {
     this.#timer = undefined;
     if (this.followers.count === 0 || this.#isPolling) return;
     this.#isPolling = true;
-    const overdue = setTimeout(() => this.#unreachable(), this.services.settings.queryTimeoutMs / 2);
-    await this.#poll();
-    clearTimeout(overdue);
+    await this.#poll(this.followers.tables, false);
     this.#isPolling = false;
-    this.wake();
+    if (!this.#timer) this.#plan(this.intervalMs);
   }
 
-  async #poll(): Promise<void> {
+  async #list(tables: readonly string[]): Promise<void> {
+    if (!(await this.outlet.askPoller(tables))) await this.#poll(tables, true);
+  }
+
+  async #poll(tables: readonly string[], isPartsOnly: boolean): Promise<void> {
+    const overdue = setTimeout(() => this.#unreachable(), this.services.settings.queryTimeoutMs / 2);
     try {
       const session = this.#session();
-      this.#grants ??= await readGrants(session);
-      const snapshot = await takeSnapshot(session, this.followers.tables, this.#grants);
+      const grants = this.#grants ?? (await readGrants(session));
+      this.#grants = grants;
+      const stored = tables.filter((table) => this.followers.storedReadOf(table));
+      const listed = new Map(
+        stored.map((table) => {
+          const { parts, hash } = this.comparer.historyOf(table);
+          return [table, parts && hash];
+        }),
+      );
+      const bare = await takeSnapshot(session, { tables, grants, isPartsOnly, listed });
+      clearTimeout(overdue);
+      const snapshot = { ...bare, summaries: await this.#summarise(bare) };
       // Other nodes may still read the primary, and would stop polling it.
-      if (session.fromBackup) this.compare(markedAsBackup(snapshot), true);
-      else this.outlet.polled(snapshot);
+      if (session.mayLag) this.compare(snapshot, true, true);
+      else await this.outlet.polled(snapshot);
       if (this.#isFailing) this.services.log.info('the watcher works again');
       this.#isFailing = false;
     } catch (error) {
       if (!isFault(error, 'cancelled')) this.#fail(error);
     }
+    clearTimeout(overdue);
+  }
+
+  async #summarise(snapshot: Snapshot): Promise<Summary[]> {
+    const all = snapshot.listings.map(async (listing) => {
+      const reads = this.demand.readsOf(listing.table);
+      const merges = reads[0]?.storage?.merges;
+      const parts = merges ? this.comparer.freshIn(listing, snapshot, merges) : [];
+      if (parts.length === 0) return [];
+      const signal = AbortSignal.timeout(SUMMARY_TIMEOUT_MS);
+      return summarise(this.open({ view: 'extents', established: true, signal }), reads, parts).catch(
+        (error) => {
+          const facts = { err: error, table: listing.table };
+          if (!this.#closing.signal.aborted && this.#mayLog())
+            this.services.log.warn(
+              facts,
+              'could not read which rows are new, so all instances are refreshed',
+            );
+          return [];
+        },
+      );
+    });
+    return (await Promise.all(all)).flat();
   }
 
   #fail(error: unknown): void {
@@ -131,24 +195,11 @@ export class Watcher {
 
   #unreachable(): void {
     // The next poll that works then refreshes everything.
-    for (const known of this.#known.values()) known.contents = 'unknown';
+    this.comparer.forget();
     this.followers.unreachable();
   }
 
   #session(): Session {
     return this.open({ view: 'watcher', established: true, signal: this.#closing.signal });
   }
-}
-
-/** A move to or from the backup is a change, even if both servers hold the same parts. */
-function markedAsBackup({ layout, tables }: Snapshot): Snapshot {
-  return {
-    layout,
-    tables: tables.map(([table, definition, contents]) => [table, definition, `${contents} backup`]),
-  };
-}
-
-/** A view that has come to read the clock cannot change its `every`, so it is polled too. */
-function isPolled({ sources, declared }: Subject): boolean {
-  return sources.polled.length > 0 || (sources.readsClock && !declared.readsClock);
 }

@@ -1,4 +1,5 @@
-import type { Sources } from '../analysis/sources.ts';
+import type { Read } from '../analysis/footprint.ts';
+import { defaultEveryMs, type Sources } from '../analysis/sources.ts';
 import type { Definition } from '../catalog/definitions.ts';
 import type { Database } from '../clickhouse/database.ts';
 import { explainIncremental } from '../loaders/incremental/incremental.ts';
@@ -24,7 +25,7 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
   );
   const lookups = [...plans.lookups.values()].map((lookup) =>
     section('lookup', lookup, [
-      ...sourceFacts(lookup.sources),
+      ...sourceFacts(lookup.sources).filter(([label]) => label !== 'rows'),
       ['matches', `${lookup.definition.from} with ${lookup.keyColumns[0]}`],
     ]),
   );
@@ -40,20 +41,50 @@ function section(kind: string, { definition }: { definition: Definition }, facts
   return [`${kind} ${name} (${place.file}:${place.line})`, ...lines].join('\n');
 }
 
-function sourceFacts({ tables, polled }: Sources): Fact[] {
+function sourceFacts({ tables, polled, footprint }: Sources): Fact[] {
+  const rows = typeof footprint === 'string' ? [`all, as ${footprint}`] : footprint.reads.map(describeRead);
   return [
     ['follows', tables.join(', ') || 'no table'],
     ...polled.map(({ source, reason }): Fact => ['polls', `${source}: ${reason}`]),
+    ...[...new Set(rows)].map((text): Fact => ['rows', text]),
   ];
 }
 
-function viewFacts({ definition, everyMs, followed, keyColumns }: ViewPlan): Fact[] {
-  const { batchBy, key, throttleMs } = definition;
-  const why = definition.everyMs === undefined && followed.readsClock ? ', as the SQL reads the time' : '';
+/** Which new rows cause a refresh. */
+function describeRead({ table, lookup, keys, time, whyAll }: Read): string {
+  if (whyAll) return `${table}: all, as ${whyAll}.`;
+  const sides = [...new Set(time?.bounds.map(({ isLower }) => (isLower ? 'lower' : 'upper')))].sort();
+  const conditions = [
+    ...keys.map(
+      ({ column, parameter }) => `${column} matches ${lookup ? `what ${lookup} looks up` : `{${parameter}}`}`,
+    ),
+    ...(time ? [`${time.column} meets its ${sides.join(' and ')} bound`] : []),
+  ];
+  return `${table}: only where ${conditions.join(' and ')}`;
+}
+
+function describeClock({ definition, followed }: ViewPlan): string {
+  if (definition.everyMs !== undefined) return `every ${formatDuration(definition.everyMs)}`;
+  const { footprint, readsClock } = followed;
+  const everyMs = defaultEveryMs(followed);
+  const every = Number.isFinite(everyMs) && `every ${formatDuration(everyMs)}`;
+  if (typeof footprint === 'string' || !footprint.clock)
+    return `${every}${readsClock ? ', as the SQL reads the time' : ''}`;
+  const sliding = footprint.reads.filter(({ time }) => time?.bounds.some(({ isSliding }) => isSliding));
+  const reasons = [
+    ...footprint.clock.map(({ sql }) => `when ${sql.replace(/_CAST\(([^(),]+), '\w+'\)/g, '$1')} changes`),
+    ...sliding.map(({ time }) => `when a row's ${time?.column} crosses a bound`),
+    every && `${every}, as ${footprint.inexact}`,
+  ];
+  return [...new Set(reasons.filter(Boolean))].join('; ') || 'none';
+}
+
+function viewFacts(view: ViewPlan): Fact[] {
+  const { batchBy, key, throttleMs } = view.definition;
   return [
-    ['clock', `every ${formatDuration(everyMs)}${why}`],
+    ['clock', describeClock(view)],
     ['throttle', throttleMs > 0 ? formatDuration(throttleMs) : 'none'],
-    ['batching', batchBy ? `by ${batchBy}, on the column ${keyColumns[0]}` : 'none'],
+    ['batching', batchBy ? `by ${batchBy}, on the column ${view.keyColumns[0]}` : 'none'],
     ['diffs', key ? `by ${key.join(', ')}` : 'none'],
   ];
 }

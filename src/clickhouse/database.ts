@@ -16,6 +16,11 @@ export interface Statement {
   readonly settings?: Readonly<Record<string, string | number>>;
   /** Temporary tables that the statement may read: Native bytes, or text in Values format. */
   readonly externalTables?: readonly { name: string; structure: string; data: Buffer | string }[];
+  /**
+   * Lets a witness be added as one more row: constants with the types of all the columns but the last, which must
+   * be a short String. Default: the statement takes no witness.
+   */
+  readonly blankRow?: string;
   /** The answer is abandoned with `RESULT_TOO_LARGE` beyond this size. Default: `maxResultBytes`, or 32 MB if more. */
   readonly maxBytes?: number;
 }

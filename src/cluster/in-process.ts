@@ -30,13 +30,17 @@ export function inProcess({ settings, log }: Services, node: LocalNode): Peers {
       syncHolds();
     },
     announce: async (table) => node.notified(table),
-    polled: (snapshot) => node.polled(snapshot, true),
+    polled: async (snapshot) => node.watcher?.compare(snapshot, true),
+    askPoller: async () => false,
+    want() {},
+    stopSkipping: (id) => node.followers.stopSkipping(id),
     everythingChanged: () => node.followers.change(),
     async hold() {
       syncHolds();
       return false;
     },
     borrowerOf: () => async () => undefined,
+    pageBorrowerOf: () => async () => undefined,
     createLimiter: (options) => new RateLimiterMemory(options),
     status: () => ({ redis: 'off', nodes: 1 }),
     close: async () => {},

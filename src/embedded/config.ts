@@ -1,3 +1,6 @@
+import { dirname } from 'node:path';
+import { digest } from '../digest.ts';
+
 /** ClickHouse's XML configuration as an object. An array repeats its element. */
 export interface Config {
   readonly [element: string]: string | number | Config | readonly Config[];
@@ -13,6 +16,8 @@ export function lockedConfig(file: string, password: string): Config {
   const Authorization = `Basic ${btoa(`${USER}:${password}`)}`;
   return {
     users_config: file,
+    // An embedded server has no UUID, so this is what tells two of them apart.
+    display_name: `embedded-${digest(dirname(dirname(file))).slice(0, 8)}`,
     users: { default: { password: '' }, [USER]: { password } },
     profiles: { default: {} },
     http_handlers: {

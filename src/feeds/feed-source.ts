@@ -26,6 +26,9 @@ export interface Page {
   readonly heapBytes: number;
 }
 
+/** Where and when some rows were read. */
+export type Origin = Pick<Session, 'mayLag' | 'startedAtMs'>;
+
 export const NO_ROWS: Page = { data: [], keys: [], heapBytes: 0 };
 
 export function pageRowsOf({ maxResultRows }: Settings): number {
@@ -44,7 +47,7 @@ export class FeedSource {
     private readonly openSession: OpenSession,
     readonly plan: FeedPlan,
     private readonly lookups: Lookups,
-    private readonly scope: Scope,
+    readonly scope: Scope,
     private readonly joins: readonly Join[],
     /** The feed's tails, this one included. */
     private readonly tails: ReadonlyMap<string, { readonly source: FeedSource }>,
@@ -69,9 +72,9 @@ export class FeedSource {
     return Math.max(left, budget / Math.max(this.tails.size, 1));
   }
 
-  stateOf({ floor }: Position, { fromBackup, startedAtMs }: Session): FeedState {
+  stateOf({ floor }: Position, { mayLag, startedAtMs }: Origin): FeedState {
     const asOf = new Date(startedAtMs).toISOString();
-    return { cursor: encodeCursor(this.scope, floor), stale: fromBackup, asOf };
+    return { cursor: encodeCursor(this.scope, floor), stale: mayLag, asOf };
   }
 
   warn(error: ClientError): void {

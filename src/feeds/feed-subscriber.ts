@@ -7,9 +7,10 @@ import { retryDelayMs } from '../live/schedule.ts';
 import { ChainCursor, type Entry } from './chain.ts';
 import { NO_ROWS, type Page } from './feed-source.ts';
 import { type FeedState, type FeedUpdate, feedUpdate } from './feed-update.ts';
+import { SOON_MS } from './pace.ts';
 import { BYTES_PER_KEY, type Floor, type Position, sizeOf } from './position.ts';
 import { sweep } from './sweep.ts';
-import { SOON_MS, type Tail, type TailListener } from './tail.ts';
+import type { Tail, TailListener } from './tail.ts';
 
 export interface SubscriberParts {
   /** Lets this subscriber run queries of its own, or refuses. The function that it gives ends that. */
@@ -60,7 +61,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   start(last: number): void {
     void this.#catchUpBy(async () => {
       const { greeting } = await this.#joinChain();
-      const page = last > 0 ? await this.tail.newest(last, () => this.#admit()) : NO_ROWS;
+      const page = last > 0 ? await this.tail.newest.get(last, () => this.#admit()) : NO_ROWS;
       this.#reserve(page.heapBytes + page.keys.length * BYTES_PER_KEY);
       for (const key of page.keys) {
         this.#cursor.own ??= this.tail.source.position();
@@ -141,7 +142,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
         reserve,
         onPage: send,
       });
-      if (this.#state?.stale !== session.fromBackup) await send(NO_ROWS);
+      if (this.#state?.stale !== session.mayLag) await send(NO_ROWS);
       // A replica that lags may have had fewer rows than the tail. Future-dated rows do not count: they may be deleted.
       const presentMs = position.floor.atMs + source.plan.definition.graceMs;
       return isComplete && position.keepsUpWith(mark, presentMs + SOON_MS) && !greeting.envelope.stale;

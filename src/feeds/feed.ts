@@ -1,11 +1,11 @@
 import type { Caller } from '../access/caller.ts';
-import type { Follow } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import { type Admit, Arrivals } from '../live/admission.ts';
 import type { Mailbox } from '../live/mailbox.ts';
 import type { ViewStatus } from '../live/monitor.ts';
+import { startSpotChecks } from '../live/spot-check.ts';
 import type { Join } from '../loaders/loader.ts';
 import type { Lookups } from '../loaders/lookups.ts';
 import type { FeedPlan } from '../plans/plan.ts';
@@ -13,7 +13,8 @@ import type { Services } from '../services.ts';
 import { decodeCursor, type Scope } from './cursor.ts';
 import { FeedSource, pageRowsOf } from './feed-source.ts';
 import { FeedSubscriber } from './feed-subscriber.ts';
-import { Tail } from './tail.ts';
+import type { LentPages, PagesRequest } from './lending.ts';
+import { Tail, type TailParts } from './tail.ts';
 
 // How a feed delivers each row once.
 //
@@ -29,11 +30,11 @@ import { Tail } from './tail.ts';
 // 4. A row can be in both. So the subscriber keeps its own position, and drops from the chain what that lists,
 //    until the tail's floor has passed it.
 // 5. A cursor holds only a floor. Rows above it may therefore repeat after a resume, but none is missed.
-// 6. The backup may lack rows, so a sweep that it answers never raises the floor.
+// 6. The backup or a lagging replica may lack rows, so a sweep that it answers never raises the floor.
+// 7. With several nodes, one sweeps for all: see `lending.ts`.
 
-export interface FeedParts {
+export interface FeedParts extends TailParts {
   readonly open: OpenSession;
-  readonly follow: Follow;
   readonly admit: Admit;
 }
 
@@ -49,6 +50,8 @@ export interface FeedRequest {
 export interface Feed {
   /** The first update says where the subscription starts, even if it has no rows. */
   subscribe(request: FeedRequest): Promise<Mailbox>;
+  /** Answers another node. Undefined tells it to sweep by itself. */
+  lend(request: PagesRequest, signal: AbortSignal): Promise<LentPages | undefined>;
   status(): ViewStatus;
   /** Ends every subscription, with this error if one is given. */
   close(error?: ClientError): void;
@@ -60,6 +63,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
   const tails = new Map<string, Tail>();
   const arrivals = new Arrivals();
   const subscribers = new Set<FeedSubscriber>();
+  let stopChecks: (() => void) | undefined;
   let closed: { error?: ClientError } | undefined;
 
   async function subscribe({ params, joins, last, after, caller }: FeedRequest): Promise<Mailbox> {
@@ -75,8 +79,10 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
       const onEnd = (): void => {
         tails.delete(key);
         release();
+        if (tails.size === 0) stopChecks?.();
       };
-      tails.set(key, new Tail(source, parts.follow, onEnd));
+      if (tails.size === 0) stopChecks = startSpotChecks(services.settings, parts, checkOneTail);
+      tails.set(key, new Tail(source, key, parts, onEnd));
     }
 
     function joinTail(): Mailbox | undefined {
@@ -94,6 +100,14 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     }
 
     return arrivals.joinOrStart(key, joinTail, startTail);
+  }
+
+  function checkOneTail(): ReturnType<Tail['spotCheck']> {
+    return [...tails.values()][Math.floor(Math.random() * tails.size)]?.spotCheck();
+  }
+
+  async function lend(request: PagesRequest, signal: AbortSignal): Promise<LentPages | undefined> {
+    return tails.get(request.batchKey)?.lend(request, signal);
   }
 
   function checkLast(last: number): number {
@@ -118,5 +132,5 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     for (const { mailbox } of subscribers) mailbox.close(error);
   }
 
-  return { subscribe, status, close };
+  return { subscribe, lend, status, close };
 }

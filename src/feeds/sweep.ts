@@ -33,9 +33,9 @@ export async function sweep(job: Sweep): Promise<boolean> {
   const graceStartMs = queries.align(survey.clockMs - source.plan.definition.graceMs);
   if (!Number.isFinite(position.floor.atMs)) position.raise({ atMs: graceStartMs });
   // The backup may lack rows, so the floor waits for the primary, which then fills any gap.
-  const { fromBackup } = session;
-  const settledMs = fromBackup ? position.floor.atMs : graceStartMs;
-  const beforeMs = fromBackup ? 0 : survey.fromMs;
+  const { mayLag } = session;
+  const settledMs = mayLag ? position.floor.atMs : graceStartMs;
+  const beforeMs = mayLag ? 0 : survey.fromMs;
 
   const changed = survey.buckets.filter(([atMs, , digest]) => position.bucket(atMs)?.digest !== digest);
   const buckets = fitting(job, changed, settledMs).map(([atMs]) => atMs);
@@ -46,7 +46,7 @@ export async function sweep(job: Sweep): Promise<boolean> {
   }
   position.raise({ atMs: settledMs });
 
-  let isComplete = !fromBackup && survey.buckets.length < MAX_BUCKETS;
+  let isComplete = !mayLag && survey.buckets.length < MAX_BUCKETS;
   for (const [atMs, rows, digest] of changed) {
     const bucket = position.bucket(atMs);
     // It has fewer rows than the survey counted if they did not fit, or if the page came from a replica that lags.
@@ -73,7 +73,7 @@ function fitting(
 async function readPages(job: Sweep, range: Range, settledMs: number): Promise<void> {
   const { source, session, position, payer, reserve, onPage } = job;
   const { queries, services } = source;
-  const { fromBackup } = session;
+  const { mayLag } = session;
   const mostRows = pageRowsOf(services.settings);
   let limit = mostRows;
 
@@ -105,7 +105,7 @@ async function readPages(job: Sweep, range: Range, settledMs: number): Promise<v
     // One large row must not keep all the pages after it small.
     if (page.heapBytes < Math.min(PAGE_BYTES, services.settings.maxResultBytes))
       limit = Math.min(2 * limit, mostRows);
-    if (session.fromBackup !== fromBackup) throw failure('server', 'The primary failed during a sweep.');
+    if (session.mayLag !== mayLag) throw failure('server', 'The primary failed during a sweep.');
     if (after && after.join() === floor.after?.join()) {
       throw failure(
         'statement',

@@ -1,25 +1,39 @@
-import { LRUCache } from 'lru-cache';
-import { type Change, type Follow, type Follower, heldError } from '../changes/follower.ts';
+import { EventEmitter, once } from 'node:events';
+import type { Sources } from '../analysis/sources.ts';
+import { type Change, type Follower, type Following, heldError } from '../changes/follower.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
+import type { ViewMonitor } from '../live/monitor.ts';
 import { retryDelayMs } from '../live/schedule.ts';
 import { type Scheduled, Scheduler } from '../live/scheduler.ts';
 import { SharedCharge } from '../live/shared-charge.ts';
+import type { Judge } from '../live/spot-check.ts';
 import type { Entry } from './chain.ts';
-import { type FeedSource, NO_ROWS, type Page } from './feed-source.ts';
+import { type FeedSource, NO_ROWS, type Origin, type Page } from './feed-source.ts';
 import { type FeedState, feedUpdate } from './feed-update.ts';
-import type { Position } from './position.ts';
+import {
+  type Bookmark,
+  type BorrowPages,
+  Lender,
+  type LentPages,
+  type PagesRequest,
+  takePage,
+} from './lending.ts';
+import { NewestRows } from './newest-rows.ts';
+import { Pace } from './pace.ts';
+import { BYTES_PER_KEY, type Position } from './position.ts';
 import { sweep } from './sweep.ts';
 
 const THROTTLE_MS = 100;
-const EVERY_MS = 60_000;
-/** For SQL that reads the clock, and while some rows are known to be waiting. */
-export const SOON_MS = 1000;
 /** A subscriber may fall this many updates behind, or this much memory, before it must catch up by itself. */
 const KEPT_UPDATES = 256;
 const KEPT_BYTES = 32 * 2 ** 20;
-/** A larger page of the newest rows is shared only by those who ask while it is being read. */
-const CACHED_PAGE_BYTES = 2 ** 20;
+
+export interface TailParts {
+  readonly following: Following;
+  readonly borrow: BorrowPages;
+  readonly monitor: ViewMonitor;
+}
 
 export interface TailListener {
   readonly clientId: string;
@@ -36,18 +50,31 @@ export class Tail implements Follower, Scheduled {
   head: Entry | undefined;
   /** Why the last sweep failed. */
   failure: ClientError | undefined;
+  /** As of the head or later. */
+  readonly newest = new NewestRows((count) => this.#readNewest(count));
   readonly #listeners = new Set<TailListener>();
   readonly #charge: SharedCharge;
   readonly #scheduler: Scheduler;
-  /** Short-lived, because the tail does not hear when a lookup's table changes. */
-  readonly #newest = new LRUCache<number, Promise<Page>>({ max: 4, ttl: SOON_MS, ttlAutopurge: true });
+  readonly #lender = new Lender();
+  readonly #events = new EventEmitter().setMaxListeners(0);
   readonly #closed = new AbortController();
   #position: Position;
   #failures = 0;
+  #pace!: Pace;
+  /** How many changes may have concerned it, its start included. */
+  #changes = 1;
+  /** Of the last sweep that worked: the changes that it covered, and what it saw. */
+  #swept: { changes: number; isComplete: boolean; signatures?: Session['signatures'] } = {
+    changes: 0,
+    isComplete: false,
+  };
+  /** Its place in the owner's chain, while another node sweeps for it. */
+  #bookmark: Bookmark | undefined;
 
   constructor(
     readonly source: FeedSource,
-    private readonly follow: Follow,
+    private readonly key: string,
+    private readonly parts: TailParts,
     private readonly onEnd: () => void,
   ) {
     this.#position = source.position();
@@ -63,7 +90,7 @@ export class Tail implements Follower, Scheduled {
     if (this.#listeners.add(listener).size > 1) return;
     this.#scheduler.apply({ type: 'paused', isPaused: false });
     this.#scheduler.apply({ type: 'due', atMs: performance.now() });
-    this.#closed.signal.addEventListener('abort', this.follow(this.source.plan.sources, this));
+    this.#closed.signal.addEventListener('abort', this.parts.following.follow(this));
   }
 
   remove(listener: TailListener): void {
@@ -71,12 +98,23 @@ export class Tail implements Follower, Scheduled {
     this.#charge.left(listener);
     if (this.#listeners.size > 0) return;
     this.#scheduler.apply({ type: 'paused', isPaused: true });
-    this.#newest.clear();
+    this.newest.clear();
+    this.#lender.close();
     this.#closed.abort();
     this.onEnd();
   }
 
-  changed({ heardAtMs }: Change): void {
+  traced(sources: Sources): void {
+    this.#pace = new Pace(sources, this.source.scope.params);
+  }
+
+  changed({ heardAtMs, rows }: Change): void {
+    const isRead = rows && rows.signature === this.#swept.signatures?.get(rows.table);
+    if (rows && (isRead || !this.#pace.isTouchedBy(rows))) {
+      this.parts.monitor.skipped(1);
+      return;
+    }
+    this.#changes++;
     this.#scheduler.apply({ type: 'due', atMs: heardAtMs });
   }
 
@@ -101,14 +139,16 @@ export class Tail implements Follower, Scheduled {
     const scheduler = this.#scheduler;
     const session = this.source.open(this.head !== undefined, this.#closed.signal);
     scheduler.apply({ type: 'started', throttleMs: THROTTLE_MS });
-    const outcome = await this.#sweep(session).catch(toClientError);
+    const changes = this.#changes;
+    const outcome = await this.#catchUp(session).catch(toClientError);
     scheduler.apply({ type: 'finished', busyMs: session.busyMs });
     if (this.#closed.signal.aborted) return;
     if (outcome instanceof ClientError) return this.#fail(outcome);
     this.failure = undefined;
     this.#failures = 0;
-    this.#publish(NO_ROWS, this.#stateOf(session));
-    const waitMs = outcome && !this.source.plan.sources.readsClock ? EVERY_MS : SOON_MS;
+    this.#swept = { changes, isComplete: outcome, signatures: session.signatures };
+    this.#events.emit('swept');
+    const waitMs = this.#pace.waitMs(outcome, this.#position.size > 0);
     scheduler.apply({ type: 'due', atMs: performance.now() + waitMs });
   }
 
@@ -118,33 +158,63 @@ export class Tail implements Follower, Scheduled {
     return head.count - count > KEPT_UPDATES || (head.count - count > 1 && head.bytes - bytes > keptBytes);
   }
 
-  /** The newest rows, as of the head or later. Subscribers who ask at one head share the query, and the first pays. */
-  async newest(count: number, admit: () => Promise<void>): Promise<Page> {
-    const shared = this.#newest.get(count);
-    if (shared) {
-      return shared.catch((error) => {
-        if (error instanceof ClientError && error.code === 'RATE_LIMITED') return this.newest(count, admit);
-        throw error;
-      });
+  /** Answers another node, once a sweep has covered all that this one has heard of. Undefined if that fails. */
+  async lend({ after }: PagesRequest, signal: AbortSignal): Promise<LentPages | undefined> {
+    const changes = this.#changes;
+    const isSettled = (): boolean => this.#swept.changes >= changes || this.failure !== undefined;
+    const over = AbortSignal.any([signal, this.#closed.signal]);
+    while (!isSettled() && !over.aborted) await once(this.#events, 'swept', { signal: over }).catch(() => {});
+    if (!this.head || this.isStale || over.aborted) return undefined;
+    return this.#lender.lend(after, this.head, this.#swept.isComplete);
+  }
+
+  /** Sweeps with no change to call for it, if it is idle. */
+  spotCheck(): Judge | undefined {
+    const [changes, bytes] = [this.#changes, this.head?.bytes];
+    const isIdle =
+      this.#scheduler.schedule.dueMs === Number.POSITIVE_INFINITY && this.#swept.changes === changes;
+    if (!isIdle || this.isStale) return undefined;
+    this.#bookmark = undefined;
+    this.#scheduler.apply({ type: 'due', atMs: performance.now() });
+    return () => {
+      if (this.#changes > changes || this.isStale || this.#closed.signal.aborted) return undefined;
+      return this.head?.bytes === bytes ? 'same' : 'differs';
+    };
+  }
+
+  async #readNewest(count: number): Promise<Page> {
+    const { source } = this;
+    const session = source.open(false, this.#closed.signal);
+    const page = await source.pageOf(
+      session,
+      await source.queries.newest(session, count),
+      this.#charge.payer,
+    );
+    if (session.mayLag && !this.isStale) {
+      this.late();
+      this.#scheduler.apply({ type: 'due', atMs: performance.now() });
     }
-    const page = admit().then(async () => {
-      const { source } = this;
-      const session = source.open(false, this.#closed.signal);
-      const read = await source.pageOf(
-        session,
-        await source.queries.newest(session, count),
-        this.#charge.payer,
-      );
-      if (session.fromBackup && !this.isStale) {
-        this.late();
-        this.#scheduler.apply({ type: 'due', atMs: performance.now() });
-      }
-      return read;
-    });
-    const forget = (): void => void this.#newest.delete(count);
-    this.#newest.set(count, page);
-    page.then(({ heapBytes }) => heapBytes > CACHED_PAGE_BYTES && forget(), forget);
     return page;
+  }
+
+  /** Takes the owner's pages if it has them, and sweeps otherwise. Gives whether no rows are known to be waiting. */
+  async #catchUp(session: Session): Promise<boolean> {
+    const loan = await this.parts.borrow({ batchKey: this.key, after: this.#bookmark }, this.#closed.signal);
+    this.#bookmark = undefined;
+    if (!loan?.pages) {
+      const isComplete = await this.#sweep(session);
+      if (isComplete) this.#bookmark = loan?.head;
+      this.#publish(NO_ROWS, this.#stateOf(session));
+      return isComplete;
+    }
+    const origin = { mayLag: false, startedAtMs: Date.parse(loan.asOf) };
+    for (const [page, floor] of [...loan.pages, [NO_ROWS, loan.floor] as const]) {
+      this.#reserve(page.heapBytes + (this.#position.size + page.keys.length) * BYTES_PER_KEY);
+      this.#publish(takePage(this.#position, page, floor), this.#stateOf(origin));
+    }
+    this.source.listed = this.#position.size;
+    this.#bookmark = loan.head;
+    return loan.isComplete;
   }
 
   async #sweep(session: Session): Promise<boolean> {
@@ -172,7 +242,7 @@ export class Tail implements Follower, Scheduled {
   /** Beside the position and the next page, the tail keeps the chain from its slowest subscriber's entry on. */
   #reserve(bytes: number): void {
     let oldest = this.head;
-    for (const { entry } of this.#listeners)
+    for (const { entry } of [...this.#listeners, { entry: this.#lender.oldest }])
       if (entry && oldest && entry.count < oldest.count) oldest = entry;
     const chainBytes = oldest ? (this.head as Entry).bytes - oldest.bytes + oldest.page.heapBytes : 0;
     const refusal = this.#charge.resize(bytes + chainBytes);
@@ -181,6 +251,7 @@ export class Tail implements Follower, Scheduled {
 
   #fail(error: ClientError): void {
     this.failure = error;
+    this.#events.emit('swept');
     this.late();
     if (!this.isHeld && this.#failures === 0) this.source.warn(error);
     const forMs = retryDelayMs(++this.#failures, error.retryAfterMs !== undefined, Math.random());
@@ -188,15 +259,15 @@ export class Tail implements Follower, Scheduled {
     this.#scheduler.apply({ type: 'due', atMs: performance.now() });
   }
 
-  #stateOf(session: Session): FeedState {
-    const state = this.source.stateOf(this.#position, session);
+  #stateOf(origin: Origin): FeedState {
+    const state = this.source.stateOf(this.#position, origin);
     return { ...state, stale: state.stale || this.isHeld };
   }
 
   #publish(page: Page, state: FeedState): void {
     const { head } = this;
     const latest = { mark: this.#position.mark(), greeting: feedUpdate(NO_ROWS, state) };
-    this.#newest.clear();
+    this.newest.clear();
     if (page === NO_ROWS && head?.update.envelope.stale === state.stale) {
       Object.assign(head, latest);
       return;
@@ -209,6 +280,7 @@ export class Tail implements Follower, Scheduled {
       ...latest,
     };
     if (head) head.next = this.head;
+    this.#lender.grew(this.head, (entry) => this.isTooFarAheadOf(entry));
     for (const listener of this.#listeners) listener.notify();
   }
 }

@@ -11,6 +11,7 @@ interface Waiter {
 }
 
 interface Lane {
+  readonly isBackground: boolean;
   running: number;
   /** In order of arrival. */
   readonly waiters: Set<Waiter>;
@@ -19,16 +20,19 @@ interface Lane {
 /**
  * Shares a fixed number of slots between named lanes. A free slot goes to the lane that holds the fewest.
  * The last quarter is only for lanes that hold none, so a quiet lane need not wait for a slow query to end.
+ * A background lane comes last among equals, and takes a second slot only while most are free.
  */
 export class FairQueue {
   /** The lane served longest ago comes first. An idle lane is not kept. */
   readonly #lanes = new Map<string, Lane>();
   readonly #spare: number;
+  readonly #backgroundSpare: number;
   #free: number;
 
   constructor(slots: number) {
     this.#free = slots;
     this.#spare = Math.min(Math.ceil(slots / 4), slots - 1);
+    this.#backgroundSpare = slots - Math.max(this.#spare, 1);
   }
 
   get running(): number {
@@ -44,10 +48,10 @@ export class FairQueue {
   }
 
   /** Rejects with the signal's reason if it aborts first. */
-  acquire(name: string, signal: AbortSignal): Promise<Slot> {
+  acquire(name: string, signal: AbortSignal, isBackground = false): Promise<Slot> {
     return new Promise((grant, refuse) => {
       signal.throwIfAborted();
-      const lane = this.#lanes.get(name) ?? { running: 0, waiters: new Set() };
+      const lane = this.#lanes.get(name) ?? { isBackground, running: 0, waiters: new Set() };
       const waiter = { grant, refuse };
       this.#lanes.set(name, lane);
       lane.waiters.add(waiter);
@@ -68,13 +72,11 @@ export class FairQueue {
   #dispatch(): void {
     for (let next = this.#neediest(); next; next = this.#neediest()) {
       const [name, lane] = next;
-      const spare = lane.running > 0 ? this.#spare : 0;
-      if (this.#free <= spare) return;
       const waiter = lane.waiters.values().next().value as Waiter;
       lane.waiters.delete(waiter);
       this.#lanes.delete(name);
       this.#lanes.set(name, lane);
-      waiter.grant(this.#take(lane, spare));
+      waiter.grant(this.#take(lane));
     }
   }
 
@@ -82,12 +84,18 @@ export class FairQueue {
     let neediest: [string, Lane] | undefined;
     for (const [name, lane] of this.#lanes) {
       if (lane.waiters.size === 0 && lane.running === 0) this.#lanes.delete(name);
-      if (lane.waiters.size > 0 && (!neediest || lane.running < neediest[1].running)) neediest = [name, lane];
+      const mayRun = lane.waiters.size > 0 && this.#free > this.#spareFor(lane);
+      if (mayRun && (!neediest || rankOf(lane) < rankOf(neediest[1]))) neediest = [name, lane];
     }
     return neediest;
   }
 
-  #take(lane: Lane, spare: number): Slot {
+  #spareFor({ running, isBackground }: Lane): number {
+    return running === 0 ? 0 : isBackground ? this.#backgroundSpare : this.#spare;
+  }
+
+  #take(lane: Lane): Slot {
+    const spare = this.#spareFor(lane);
     let isHeld = true;
     this.#free--;
     lane.running++;
@@ -100,4 +108,8 @@ export class FairQueue {
     };
     return { spare, release };
   }
+}
+
+function rankOf({ running, isBackground }: Lane): number {
+  return running + (isBackground ? 0.5 : 0);
 }

@@ -19,12 +19,13 @@ export interface Guard {
 
 /** What a session's statements have in common, and what they add up to. */
 interface Job extends Purpose {
+  background?: boolean;
   startedAtMs?: number;
   busyMs: number;
   /** Statements that overlap count towards `busyMs` once. */
   countedUntilMs: number;
   bytesRead: number;
-  fromBackup: boolean;
+  mayLag: boolean;
 }
 
 function counted<Answer>(job: Job, request: Request<Answer>): Request<Answer> {
@@ -53,7 +54,7 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     // The chunks of a batch and its lookups all listen to one signal.
     if (purpose.signal) setMaxListeners(0, purpose.signal);
     const openedAtMs = Date.now();
-    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, bytesRead: 0, fromBackup: false };
+    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, bytesRead: 0, mayLag: false };
     return {
       ...databaseOver(
         (request) => run(job, counted(job, request)),
@@ -68,8 +69,8 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
       get bytesRead() {
         return job.bytesRead;
       },
-      get fromBackup() {
-        return job.fromBackup;
+      get mayLag() {
+        return job.mayLag;
       },
     };
   }
@@ -104,7 +105,9 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
       if (signal?.aborted) throw cancelled();
       return await viewBreakers.execute(job, () => {
         isSent = true;
-        job.fromBackup ||= upstream === backup;
+        // What has begun is finished at once.
+        job.background = false;
+        job.mayLag ||= upstream === backup;
         return timed(job, () => upstream.server.run(request, { name: view, signal, onEnd: release }));
       });
     } finally {

@@ -7,6 +7,8 @@ export interface Purpose {
   readonly established: boolean;
   /** The work is for instances that are kept apart as slow or failing, and must not hold up the view's others. */
   readonly isolated?: boolean;
+  /** The work is for the clock alone. It takes only slots that are to spare, and waits for them as long as it must. */
+  readonly background?: boolean;
   /** Called when a statement has its slot. Aborting `signal` then still keeps it from being sent. */
   beforeSend?(): void;
   /** Awaited before a statement's answer is handed over. */
@@ -23,8 +25,10 @@ export interface Session extends Database {
   readonly busyMs: number;
   /** The size of the answers that were read as rows. */
   readonly bytesRead: number;
-  /** Some answer came from the backup server. */
-  readonly fromBackup: boolean;
+  /** Some answer came from the backup server, or from a replica that lacked rows. */
+  readonly mayLag: boolean;
+  /** If a witness was asked for: the signature of the parts that each table had at least. */
+  readonly signatures?: ReadonlyMap<string, string>;
 }
 
 export type OpenSession = (purpose: Purpose) => Session;

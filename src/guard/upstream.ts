@@ -57,9 +57,15 @@ export class Upstream {
   }
 
   /** Waits for a slot of this node and then of the cluster, and gives the way to return both. */
-  async acquire({ view, established, isolated = false, signal }: Purpose): Promise<() => void> {
+  async acquire({
+    view,
+    established,
+    isolated = false,
+    background = false,
+    signal,
+  }: Purpose): Promise<() => void> {
     const { maxQueuedQueries, maxInstances, queryTimeoutMs } = this.#services.settings;
-    const lane = `${view} ${established} ${isolated}`;
+    const lane = `${view} ${established} ${isolated} ${background}`;
     if (signal?.aborted || this.#isClosed) throw cancelled();
     // One change refreshes every instance of a view, and none of those is to be refused.
     if (this.queue.queuedIn(lane) >= (established ? maxInstances : maxQueuedQueries)) throw busy();
@@ -68,11 +74,11 @@ export class Upstream {
     const leave = (): void => waiting.abort(cancelled());
     const timer = setTimeout(
       () => waiting.abort(busy()),
-      Math.min(PATIENCE * queryTimeoutMs, LONGEST_TIMER_MS),
+      Math.min(background ? Infinity : PATIENCE * queryTimeoutMs, LONGEST_TIMER_MS),
     );
     signal?.addEventListener('abort', leave);
     try {
-      const slot = await this.queue.acquire(lane, waiting.signal);
+      const slot = await this.queue.acquire(lane, waiting.signal, background);
       const releaseShared = await this.#sharedCap.acquire(waiting.signal, slot.spare).catch((error) => {
         slot.release();
         throw waiting.signal.reason ?? error;

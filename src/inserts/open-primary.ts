@@ -12,7 +12,7 @@ export function openPrimary(open: OpenSession, name: string): Database {
     ...session,
     async rows<Row extends unknown[]>(statement: Statement): Promise<Row[]> {
       const rows = await session.rows<Row>(statement);
-      if (session.fromBackup) throw new Refusal('server', 'The database is unavailable.');
+      if (session.mayLag) throw new Refusal('server', 'The database is unavailable.');
       return rows;
     },
   };

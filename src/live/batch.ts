@@ -7,13 +7,18 @@ import { Group, type GroupHost, type Run } from './group.ts';
 import { type Instance, type Moment, NO_SOURCE } from './instance.ts';
 import { type Groups, Isolation, MAIN_GROUP } from './isolation.ts';
 import type { Borrow, Loan, LoanRequest } from './lending.ts';
-import { nextBoundaryMs, retryDelayMs } from './schedule.ts';
+import type { ViewMonitor } from './monitor.ts';
+import { retryDelayMs } from './schedule.ts';
+import { sift } from './sift.ts';
+import type { Expiry, Skipping } from './skipping.ts';
 import type { RefreshUnit } from './unit.ts';
 
 /** What a batch needs of its view. */
 export interface BatchHost extends Pick<GroupHost, 'settings' | 'isHeld' | 'now' | 'awaitChange'> {
   readonly unit: RefreshUnit;
   readonly borrow: Borrow;
+  readonly skipping: Skipping;
+  readonly monitor: ViewMonitor;
   /** A tick that is higher than all before it. */
   tick(): number;
   /** Undoes `awaitChange`. */
@@ -35,7 +40,7 @@ export class Batch implements GroupHost, Groups {
 
   constructor(
     readonly key: string,
-    private readonly params: Params,
+    readonly params: Params,
     private readonly view: BatchHost,
   ) {}
 
@@ -85,25 +90,47 @@ export class Batch implements GroupHost, Groups {
     instance.notify();
   }
 
-  async refresh(run: Run): Promise<void> {
-    const { group, instances, signal } = run;
-    // Read in this order, so that the boundary is never thought to come sooner than it does.
-    const [wallMs, startMs, startedTick] = [Date.now(), performance.now(), this.view.tick()];
-    const loan = await this.view.borrow(this.key, () => this.#requestFor(run), signal);
+  async refresh(asked: Run): Promise<void> {
+    const { group, signal } = asked;
+    const { skipping, monitor } = this.view;
+    const startedTick = this.view.tick();
+    for (const { basis } of asked.instances) basis.isLoading = true;
+    const loan = await this.view.borrow(this.key, () => this.#requestFor(asked), signal);
     if (signal.aborted) return;
-    if (loan) return this.#settleLoan(run, startedTick, loan);
+    if (loan) return this.#settleLoan(asked, startedTick, loan);
 
-    const loaded = await this.load(instances, group.label !== MAIN_GROUP, signal);
+    const { instances, skipped, isForClock, isPartial } = await sift(
+      skipping,
+      asked.instances,
+      this.now(),
+      startedTick,
+    );
+    monitor.skipped(skipped);
+    if (isPartial) group.scheduler.apply({ type: 'throttled', forMs: 0 });
+    if (signal.aborted || instances.length === 0) return;
+
+    const run = { ...asked, instances };
+    group.isInBackground = isForClock && group.scheduler.schedule.dueMs > performance.now();
+    const [expiry, loaded] = await Promise.all([
+      skipping.expiryOf(this.params),
+      this.load(instances, group.label !== MAIN_GROUP, signal, group),
+    ]);
+    if (!isForClock && this.established) monitor.queued(performance.now() - expiry.loadedMs - loaded.busyMs);
     // Reading a large answer and taking it in are both slow, so sockets get a turn in between.
     await new Promise((resolve) => setImmediate(resolve));
     if (signal.aborted) return;
-    this.#settle(run, startedTick, loaded, startMs + nextBoundaryMs(wallMs, this.view.unit.everyMs) - wallMs);
+    this.#settle(run, startedTick, loaded, expiry);
     if (this.instances.size === 1 && group.label === MAIN_GROUP) return;
     this.#isolation ??= new Isolation(this);
     await this.#isolation.review(run, loaded);
   }
 
-  load(instances: readonly Instance[], isolated: boolean, signal: AbortSignal): Promise<Loaded> {
+  load(
+    instances: readonly Instance[],
+    isolated: boolean,
+    signal: AbortSignal,
+    group?: Group,
+  ): Promise<Loaded> {
     const newcomers = instances.filter(({ result }) => !result);
     return this.view.unit.load({
       params: this.params,
@@ -111,8 +138,10 @@ export class Batch implements GroupHost, Groups {
       payer: instances[0]?.charge.payer,
       established: this.established,
       isolated,
+      background: group?.isInBackground,
       signal,
       beforeSend(): void {
+        if (group) group.isInBackground = false;
         for (const instance of newcomers.splice(0)) instance.closeIfUnaffordable();
       },
     });
@@ -140,17 +169,19 @@ export class Batch implements GroupHost, Groups {
     };
   }
 
-  #settle(run: Run, startedTick: number, loaded: Loaded, boundaryMs: number): void {
-    const { outcomes, fromBackup } = loaded;
+  #settle(run: Run, startedTick: number, loaded: Loaded, expiry: Expiry): void {
+    const { outcomes, mayLag, signatures } = loaded;
     const accept = this.#finish(run, startedTick, loaded.busyMs);
     const asOf = new Date(loaded.asOfMs).toISOString();
     const chance = Math.random();
     run.instances.forEach((instance, position) => {
       const outcome = outcomes[position];
       if (!outcome) return;
-      accept(instance, outcome, asOf, fromBackup, NO_SOURCE);
-      if (!instance.error && !fromBackup) instance.failures = 0;
-      instance.expiresAtMs = instance.error || fromBackup ? retryAtMs(instance, chance) : boundaryMs;
+      const before = instance.result;
+      accept(instance, outcome, asOf, mayLag, NO_SOURCE);
+      const expiresAtMs = this.view.skipping.loaded(instance, expiry, signatures, instance.result !== before);
+      if (!instance.error && !mayLag) instance.failures = 0;
+      instance.expiresAtMs = instance.error || mayLag ? retryAtMs(instance, chance) : expiresAtMs;
       instance.notify();
     });
     this.view.refreshed(this, run);
@@ -165,6 +196,7 @@ export class Batch implements GroupHost, Groups {
       const instance = run.instances[position] as Instance;
       if (outcome) {
         accept(instance, outcome, asOf, stale, source);
+        Object.assign(instance.basis, { mustLoad: true, review: undefined });
         const isRefusedHere = instance.error && instance.error !== outcome;
         if (isRefusedHere) instance.expiresAtMs = retryAtMs(instance, Math.random());
         else instance.expiresAtMs = validForMs === null ? 0 : performance.now() + validForMs;
@@ -189,11 +221,16 @@ export class Batch implements GroupHost, Groups {
   ) => void {
     group.scheduler.apply({ type: 'finished', busyMs });
     // A result can be late on arrival, if a change has been waiting behind it all the while.
-    const isLate = group.scheduler.isLate && startedTick < this.now().changedTick;
+    const lateAt = group.scheduler.isLate ? this.now() : undefined;
     return (instance, outcome, asOf, stale, source) => {
       instance.startedTick = startedTick;
       instance.isLent = false;
-      instance.accept(outcome, asOf, stale || isLate);
+      instance.accept(
+        outcome,
+        asOf,
+        stale || (lateAt !== undefined && startedTick < instance.momentOf(lateAt).changedTick),
+      );
+      this.view.skipping.received(instance, outcome instanceof ClientError ? {} : outcome);
       if (outcome instanceof ClientError) return;
       instance.source = source;
       this.established = true;

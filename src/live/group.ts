@@ -36,6 +36,8 @@ export class Group implements Placement, Scheduled {
   #watched = 0;
   #running: AbortController | undefined;
   #heardAtMs: number | undefined;
+  /** The running refresh is for the clock alone, and still waits for a slot. */
+  isInBackground = false;
 
   constructor(
     readonly label: string,
@@ -84,6 +86,14 @@ export class Group implements Placement, Scheduled {
   changed({ heardAtMs }: Change): void {
     if (this.#watched > 0) this.#heardAtMs ??= heardAtMs;
     this.scheduler.apply({ type: 'due', atMs: heardAtMs });
+    this.hurry();
+  }
+
+  /** Someone waits for the group, so a refresh that is queued in the background starts again in the foreground. */
+  hurry(): void {
+    if (!this.isInBackground) return;
+    this.#running?.abort();
+    this.scheduler.apply({ type: 'throttled', forMs: 0 });
   }
 
   /** Pauses or resumes. A pause drops the running refresh, which nobody wants or which may read a half-filled table. */
@@ -101,16 +111,20 @@ export class Group implements Placement, Scheduled {
     for (const instance of instances) {
       if (!instance.isWatched) continue;
       if (instance.isUrgent) hasNewcomers = true;
-      else dueMs = Math.min(dueMs, instance.covers(now) ? instance.expiresAtMs : (sinceMs ?? now.atMs));
+      else if (instance.needsRefresh(now)) dueMs = Math.min(dueMs, sinceMs ?? now.atMs);
+      else if (!instance.basis.review) dueMs = Math.min(dueMs, instance.expiresAtMs);
     }
-    if (hasNewcomers) this.scheduler.apply({ type: 'joined' });
+    if (hasNewcomers) {
+      this.scheduler.apply({ type: 'joined' });
+      this.hurry();
+    }
     if (dueMs < this.scheduler.schedule.dueMs) this.scheduler.apply({ type: 'due', atMs: dueMs });
   }
 
   late(): void {
     const now = this.host.now();
     for (const instance of this.instances) {
-      if (!instance.isWatched || instance.covers(now)) continue;
+      if (!instance.isWatched || !instance.needsRefresh(now)) continue;
       instance.markStale();
       instance.notify();
     }
@@ -124,7 +138,7 @@ export class Group implements Placement, Scheduled {
     // Instances that other nodes are about to ask for are taken along, but are no reason to run.
     const instances = [...this.instances].filter((instance) =>
       isForAll
-        ? (instance.isWatched || instance.isLent) && !instance.covers(now)
+        ? (instance.isWatched || instance.isLent) && instance.needsRefresh(now)
         : instance.isWatched && instance.isUrgent,
     );
     const isWanted = instances.some(({ isWatched }) => isWatched);
@@ -138,6 +152,7 @@ export class Group implements Placement, Scheduled {
     if (isWanted)
       await this.host.refresh({ group: this, instances, signal: running.signal, sinceMs, heardAtMs });
     this.#running = undefined;
+    this.isInBackground = false;
     if (scheduler.schedule.running) scheduler.apply({ type: 'cancelled' });
     this.plan(this.instances);
   }

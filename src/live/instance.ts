@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Budget } from '../budget.ts';
+import type { Change } from '../changes/follower.ts';
+import type { Params } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import { type Content, heapBytesOf, rowCountOf } from '../loaders/content.ts';
 import type { Member } from '../loaders/loader.ts';
+import { Basis } from './basis.ts';
 import { indexRows, isSameContent } from './compare.ts';
 import type { Update } from './mailbox.ts';
 import { Result } from './result.ts';
@@ -13,13 +16,15 @@ import type { RefreshUnit } from './unit.ts';
 const INSTANCE_BYTES = 1024;
 /** Arguments are kept as values, and in two keys. */
 const BYTES_PER_KEY_CHARACTER = 6;
+/** Each value that it has looked up is kept, to tell which changes concern it. */
+const BYTES_PER_LOOKUP = 64;
 
 /**
  * A point in a view's history. Ticks order a view's changes and the starts of its refreshes: each has a
  * higher one than all before it.
  */
 export interface Moment {
-  /** The tick of the last change. */
+  /** The tick of the last change that concerns the whole view, or the one instance that the moment is for. */
   readonly changedTick: number;
   /** The monotonic time. */
   readonly atMs: number;
@@ -44,6 +49,8 @@ export interface Placement {
   readonly usualBusyMs: number;
   watch(instance: Instance): void;
   unwatch(): void;
+  changed(change: Change): void;
+  hurry(): void;
   plan(instances: readonly Instance[]): void;
   delete(instance: Instance): void;
 }
@@ -52,6 +59,7 @@ export interface Placement {
 export class Instance {
   readonly listeners = new Set<Listener>();
   readonly charge: SharedCharge;
+  readonly basis = new Basis();
   /** Set by the group that takes it in. */
   group!: Placement;
   result: Result | undefined;
@@ -76,6 +84,8 @@ export class Instance {
   /** `keyLength` is the length of all that names it. */
   constructor(
     private readonly unit: RefreshUnit,
+    /** All but the `batchBy` one. */
+    readonly params: Params,
     readonly member: Member,
     private readonly keyLength: number,
     budget: Budget,
@@ -109,6 +119,17 @@ export class Instance {
   /** Whether the last refresh took in all that had happened by that moment. */
   covers({ changedTick, atMs }: Moment): boolean {
     return this.startedTick > changedTick && this.expiresAtMs > atMs && !this.isUrgent;
+  }
+
+  /** The view's moment, with the changes that concern only this instance. */
+  momentOf(now: Moment): Moment {
+    const { touchedTick } = this.basis;
+    return touchedTick > now.changedTick ? { changedTick: touchedTick, atMs: now.atMs } : now;
+  }
+
+  /** While the clock is being asked about it, only a change makes it need a refresh. */
+  needsRefresh(now: Moment): boolean {
+    return !this.covers(this.momentOf(this.basis.review ? { ...now, atMs: Number.NEGATIVE_INFINITY } : now));
   }
 
   /** Takes in what a refresh gave. If that is no use, `error` says why afterwards. */
@@ -159,7 +180,10 @@ export class Instance {
     const resultBytes = content
       ? heapBytesOf(content.json.length, rowCountOf(content)) * (this.unit.key ? 2 : 1)
       : 0;
-    return INSTANCE_BYTES + BYTES_PER_KEY_CHARACTER * this.keyLength + resultBytes;
+    const lookedUp = Object.values(content?.lookedUp ?? {}).reduce((sum, { length }) => sum + length, 0);
+    return (
+      INSTANCE_BYTES + BYTES_PER_KEY_CHARACTER * this.keyLength + resultBytes + BYTES_PER_LOOKUP * lookedUp
+    );
   }
 }
 

@@ -85,7 +85,7 @@ export class Borrower implements Listener {
       outcome: isCurrent || isThrottled ? (error ?? result?.facts.content) : undefined,
       asOf: result?.facts.asOf ?? '',
       stale: result?.facts.stale ?? true,
-      validForMs: isCurrent ? Math.max(0, expiresAtMs - performance.now()) : null,
+      validForMs: isCurrent ? Math.min(Math.max(0, expiresAtMs - performance.now()), Number.MAX_VALUE) : null,
     });
   }
 

@@ -1,5 +1,7 @@
 import type { Caller } from '../access/caller.ts';
-import { type Change, type Follow, type Follower, heldError } from '../changes/follower.ts';
+import type { Sources } from '../analysis/sources.ts';
+import type { Clock } from '../changes/clock.ts';
+import { type Change, type Follower, type Following, heldError, type NewRows } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
 import type { ClientError } from '../errors.ts';
 import type { Join, Member } from '../loaders/loader.ts';
@@ -8,11 +10,13 @@ import type { Settings } from '../settings.ts';
 import { type Admit, Arrivals } from './admission.ts';
 import { Batch, type BatchHost } from './batch.ts';
 import type { Group, Run } from './group.ts';
-import { Instance, type Listener, type Moment, NO_SOURCE } from './instance.ts';
+import { Instance, type Listener, type Moment, NO_SOURCE, type Placement } from './instance.ts';
 import { type Borrow, Borrower, type Copy, type Loan, type LoanRequest, loanOf } from './lending.ts';
 import type { Mailbox } from './mailbox.ts';
 import type { ViewMonitor, ViewStatus } from './monitor.ts';
 import { LINGER_MS, type ResultCache } from './result-cache.ts';
+import { Skipping } from './skipping.ts';
+import { checkIdlest, startSpotChecks } from './spot-check.ts';
 import { type Manner, Subscriber } from './subscriber.ts';
 import type { RefreshUnit } from './unit.ts';
 
@@ -20,7 +24,8 @@ import type { RefreshUnit } from './unit.ts';
 const LONGEST_LOAN_MS = 60_000;
 
 export interface ViewParts {
-  readonly follow: Follow;
+  readonly following: Following;
+  readonly clock: Clock;
   readonly admit: Admit;
   readonly cache: ResultCache;
   readonly monitor: ViewMonitor;
@@ -43,6 +48,8 @@ export class LiveView implements BatchHost, Follower {
   isHeld = false;
   readonly settings: Settings;
   readonly borrow: Borrow;
+  readonly monitor: ViewMonitor;
+  readonly skipping: Skipping;
   readonly #batches = new Map<string, Batch>();
   /** The groups that have not yet been told of a change, so that a storm of changes costs nothing more. */
   readonly #unaware = new Set<Group>();
@@ -60,20 +67,27 @@ export class LiveView implements BatchHost, Follower {
   ) {
     this.settings = services.settings;
     this.borrow = parts.borrow;
+    this.monitor = parts.monitor;
+    this.skipping = new Skipping(unit, parts.clock);
   }
 
-  subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
+  async subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
     const { [this.unit.batchBy ?? '']: batchValue, ...others } = params;
     // What one client's arguments to a lookup cost must not delay the others, so they make a batch of their own.
     const batchKey = JSON.stringify([others, chosenSlotsOf(joins)]);
     const member: Member = { key: JSON.stringify([batchValue, joins]), batchValue, joins };
+    // A result must not pass for fresh while it is still being found out whom an announced insert concerns.
+    const known = this.#batches.get(batchKey)?.instances.get(member.key);
+    const announcements =
+      known && (as === 'query' || !known.isWatched) && this.parts.following.announcements();
+    if (announcements) await announcements;
     const join = (): Mailbox | undefined => {
       if (this.#closedWith) throw this.#closedWith;
       const instance = this.#batches.get(batchKey)?.instances.get(member.key);
       if (!instance) return undefined;
       const subscriber = new Subscriber(caller.id, instance, as, this.now(), this.#detach);
       this.#attach(instance, subscriber);
-      if (subscriber.hasNews) this.parts.monitor.answeredFromCache();
+      if (subscriber.hasNews) this.monitor.answeredFromCache();
       return subscriber.mailbox;
     };
     return this.#arrivals.joinOrStart(batchKey + member.key, join, async () => {
@@ -84,9 +98,11 @@ export class LiveView implements BatchHost, Follower {
   }
 
   /** Answers another node. Undefined tells it to run the refresh itself. */
-  lend(request: LoanRequest, signal: AbortSignal): Promise<Loan | undefined> {
+  async lend(request: LoanRequest, signal: AbortSignal): Promise<Loan | undefined> {
     const { batchKey, params, group, established, members } = request;
-    if (this.#closedWith || signal.aborted) return Promise.resolve(undefined);
+    // The borrower has waited for its own announcements, unless the instance is new to it.
+    if (members.some(({ source }) => source === undefined)) await this.parts.following.announcements();
+    if (this.#closedWith || signal.aborted) return undefined;
     const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member));
     (this.#batches.get(batchKey) as Batch).established ||= established;
     return new Promise((resolve) => {
@@ -99,7 +115,7 @@ export class LiveView implements BatchHost, Follower {
       };
       const borrowers = members.map(({ source, isSubscribed }, position) => {
         const instance = instances[position] as Instance;
-        const borrower = new Borrower(instance, group, this.now(), (copy) => {
+        const borrower = new Borrower(instance, group, instance.momentOf(this.now()), (copy) => {
           if (!copy) return end();
           copies[position] = copy;
           instance.isLent ||= isSubscribed;
@@ -133,10 +149,18 @@ export class LiveView implements BatchHost, Follower {
 
   refreshed(batch: Batch, { instances, heardAtMs }: Run): void {
     for (const instance of instances) if (!instance.isWatched && batch.has(instance)) this.#cache(instance);
-    this.parts.monitor.refreshed(instances, heardAtMs);
+    this.monitor.refreshed(instances, heardAtMs);
+  }
+
+  traced(sources: Sources): void {
+    this.skipping.traced(sources, this.#evictions.keys());
   }
 
   changed(change: Change): void {
+    if (change.rows) {
+      this.#touch(change, change.rows);
+      return;
+    }
     this.#changedTick = this.tick();
     for (const group of this.#unaware) group.changed(change);
     this.#unaware.clear();
@@ -183,6 +207,32 @@ export class LiveView implements BatchHost, Follower {
     }
   }
 
+  #touch(change: Change, rows: NewRows): void {
+    const tick = this.tick();
+    const groups = new Set<Placement>();
+    let skipped = 0;
+    for (const instance of this.#evictions.keys()) {
+      const isTouched = this.skipping.touches(instance, rows);
+      if (isTouched) instance.basis.touchedTick = tick;
+      if (!instance.isWatched) continue;
+      if (isTouched) groups.add(instance.group);
+      else skipped++;
+    }
+    for (const group of groups) group.changed(change);
+    this.monitor.skipped(skipped);
+  }
+
+  #follow(): () => void {
+    const unfollow = this.parts.following.follow(this);
+    const stopChecks = startSpotChecks(this.settings, this.parts, (judgedAtMs) =>
+      checkIdlest(this, this.#evictions.keys(), judgedAtMs),
+    );
+    return () => {
+      unfollow();
+      stopChecks();
+    };
+  }
+
   /** Throws if the listener would be the first to pay for the instance, and cannot. */
   #attach(instance: Instance, listener: Listener): void {
     const isFirst = !instance.isWatched;
@@ -192,6 +242,7 @@ export class LiveView implements BatchHost, Follower {
       this.parts.cache.remove(instance);
       instance.group.watch(instance);
     } else if (instance.isUrgent) instance.group.plan([instance]);
+    if (listener instanceof Subscriber && listener.isQuery && !listener.hasNews) instance.group.hurry();
     const refusal = instance.charge.payer === undefined && instance.charge.resize(instance.bytes);
     if (!refusal) return;
     this.#detach(instance, listener);
@@ -207,7 +258,7 @@ export class LiveView implements BatchHost, Follower {
   };
 
   #cache(instance: Instance): void {
-    const loanMs = instance.isLent ? Math.min(this.unit.everyMs, LONGEST_LOAN_MS) : 0;
+    const loanMs = instance.isLent ? Math.min(this.skipping.everyMs, LONGEST_LOAN_MS) : 0;
     this.parts.cache.add(instance, LINGER_MS + loanMs, this.#evictions.get(instance) as () => void);
   }
 
@@ -221,6 +272,7 @@ export class LiveView implements BatchHost, Follower {
     }
     const instance = new Instance(
       this.unit,
+      batch.params,
       member,
       batchKey.length + member.key.length,
       this.services.budget,
@@ -237,7 +289,7 @@ export class LiveView implements BatchHost, Follower {
     });
     this.#batches.set(batchKey, batch);
     batch.add(instance);
-    this.#unfollow ??= this.parts.follow(this.unit.sources, this);
+    this.#unfollow ??= this.#follow();
     return instance;
   }
 }

@@ -4,6 +4,12 @@ import { createLogPace, registerGauges } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import type { Instance } from './instance.ts';
 
+/** A wait for a slot beyond this is worth a line in the log. */
+const LONG_QUEUE_MS = 2000;
+
+/** What a spot check shows. `unsure`: the result differs, but the SQL may give another from the same rows. */
+export type Verdict = 'same' | 'differs' | 'unsure';
+
 export interface ViewStatus {
   readonly name: string;
   readonly held: boolean;
@@ -17,14 +23,22 @@ export interface ViewStatus {
 export interface ViewMonitor {
   refreshed(instances: readonly Instance[], heardAtMs: number | undefined): void;
   answeredFromCache(): void;
+  /** So many instances were spared a query. */
+  skipped(count: number): void;
+  /** A refresh for new rows has waited this long for its slot. */
+  queued(forMs: number): void;
+  spotChecked(verdict: Verdict): void;
 }
 
-/** `afterWrites` runs a task once the messages that are waiting have been written. */
+/**
+ * `afterWrites` runs a task once the messages that are waiting have been written.
+ * A view's `advice` is logged if its refreshes queue.
+ */
 export function createMonitors(
   { log, registry }: Services,
   afterWrites: (task: () => void) => void,
   statuses: () => ViewStatus[],
-): (view: string) => ViewMonitor {
+): (view: string, advice?: string) => ViewMonitor {
   const byView = { labelNames: ['view'], registers: [registry] };
   registerGauges(registry, 'view', statuses, {
     livehouse_subscribers: ['Open subscriptions.', (view) => view.subscribers],
@@ -45,6 +59,17 @@ export function createMonitors(
     help: 'Queries that would have run if each client had asked ClickHouse itself.',
     ...byView,
   });
+  const skipped = new Counter({
+    name: 'livehouse_skipped_refreshes_total',
+    help: 'Times that an instance needed no query after a change to one of its tables.',
+    ...byView,
+  });
+  const spotChecks = new Counter({
+    name: 'livehouse_spot_checks_total',
+    help: 'Idle instances that were run anyway, by what that showed.',
+    ...byView,
+    labelNames: ['view', 'outcome'],
+  });
   const latency = new Histogram({
     name: 'livehouse_change_to_push_seconds',
     help: 'From hearing of a change to the write for the last subscriber.',
@@ -52,7 +77,9 @@ export function createMonitors(
     ...byView,
   });
 
-  return (view) => {
+  return (view, advice) => {
+    const skippedOfView = skipped.labels(view);
+    let hasQueued = false;
     const savedOfView = saved.labels(view);
     const mayLog = createLogPace();
     return {
@@ -80,6 +107,22 @@ export function createMonitors(
           afterWrites(() => latency.observe({ view }, (performance.now() - heardAtMs) / 1000));
       },
       answeredFromCache: () => savedOfView.inc(),
+      skipped: (count) => skippedOfView.inc(count),
+      queued(forMs): void {
+        if (hasQueued || forMs < LONG_QUEUE_MS) return;
+        hasQueued = true;
+        log.warn(
+          { view, waitedMs: Math.round(forMs), advice },
+          'the refreshes of this view queue for ClickHouse',
+        );
+      },
+      spotChecked(outcome): void {
+        spotChecks.inc({ view, outcome });
+        if (outcome === 'differs')
+          log.error({ view }, 'a result changed with no change seen, so this view no longer skips refreshes');
+        if (outcome === 'unsure')
+          log.info({ view }, 'a result changed with no change seen, as its SQL allows');
+      },
     };
   };
 }

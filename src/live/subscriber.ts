@@ -26,7 +26,7 @@ export class Subscriber implements Listener, UpdateSource {
   ) {
     // A subscription may start from what the others have, as the next result is on its way to them all.
     const joinsOthers = manner !== 'query' && instance.isWatched && instance.hasAnswer;
-    this.#waitsFor = joinsOthers ? undefined : now;
+    this.#waitsFor = joinsOthers ? undefined : instance.momentOf(now);
   }
 
   get isQuery(): boolean {

@@ -10,7 +10,8 @@ export interface RefreshUnit {
   readonly name: string;
   readonly sources: Sources;
   readonly throttleMs: number;
-  readonly everyMs: number;
+  /** Undefined if the schema does not say, so that the sources decide. */
+  readonly everyMs: number | undefined;
   /** The parameter whose values share a refresh. */
   readonly batchBy: string | undefined;
   /** The fields that identify a row of the result, for diffs. */
@@ -20,10 +21,7 @@ export interface RefreshUnit {
   readonly load: Loader;
 }
 
-export function unitOfView(
-  { definition, followed, everyMs, orderMatters }: ViewPlan,
-  load: Loader,
-): RefreshUnit {
-  const { name, throttleMs, batchBy, key } = definition;
+export function unitOfView({ definition, followed, orderMatters }: ViewPlan, load: Loader): RefreshUnit {
+  const { name, throttleMs, everyMs, batchBy, key } = definition;
   return { name, sources: followed, throttleMs, everyMs, batchBy, key, orderMatters, load };
 }

@@ -1,3 +1,4 @@
+import type { Bound } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import type { QueryPlan, Row } from '../plans/plan.ts';
 import type { Settings } from '../settings.ts';
@@ -12,6 +13,8 @@ export interface Content {
   readonly json: string;
   /** A message for each reason for which rows were left out. */
   readonly leftOut?: readonly string[];
+  /** The values that each lookup was asked for, if any was selected. */
+  readonly lookedUp?: Readonly<Record<string, readonly Bound[]>>;
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Bound, Params } from '../clickhouse/database.ts';
 import type { ClientError } from '../errors.ts';
-import type { Purpose } from '../guard/session.ts';
+import type { Purpose, Session } from '../guard/session.ts';
 import type { Content } from './content.ts';
 
 /** A selected `@lookup` field with its arguments bound. Plain JSON, so that it can be keyed and shared. */
@@ -42,7 +42,8 @@ export interface Loaded {
   readonly asOfMs: number;
   /** How long ClickHouse worked for it, without the wait for slots. */
   readonly busyMs: number;
-  readonly fromBackup: boolean;
+  readonly mayLag: boolean;
+  readonly signatures: Session['signatures'];
   /** A query ran out of time or memory. */
   readonly isOverloaded: boolean;
 }

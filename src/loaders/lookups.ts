@@ -19,11 +19,16 @@ export type Lookups = ReadonlyMap<string, LookupPlan>;
 
 /** Fetches `@lookup` fields for one refresh or request. All its calls share their queries. */
 export interface Joiner {
-  /** Copies of the rows with each join's matches in its slot. A row whose match cannot be served is unfit too. */
-  join(rows: readonly Row[], joins: readonly Join[]): Promise<readonly Row[]>;
+  /**
+   * Copies of the rows with each join's matches in its slot. A row whose match cannot be served is unfit too.
+   * The values that each lookup is asked for are added to `lookedUp`.
+   */
+  join(rows: readonly Row[], joins: readonly Join[], lookedUp?: LookedUp): Promise<readonly Row[]>;
   /** One parent's matches. All parents' together count as one result, or nesting could multiply them without end. */
   load(lookup: string, params: Params, parent: Parent): Promise<unknown>;
 }
+
+export type LookedUp = Record<string, readonly Bound[]>;
 
 type Parent = Readonly<Record<string, unknown>>;
 
@@ -101,6 +106,7 @@ export function createJoiner(
   async function fetchJoin(
     rows: readonly Row[],
     { lookup, params, path, joins }: Join,
+    lookedUp: LookedUp | undefined,
   ): Promise<(parent: Parent) => Match> {
     const plan = lookups.get(lookup) as LookupPlan;
     const { from } = plan.definition;
@@ -108,8 +114,11 @@ export function createJoiner(
     for (const { item } of rows) mapParents(item, path, (parent) => distinct.add(parent[from]));
     const froms = [...distinct];
     const loader = loaderOf(plan, params);
-    const found = await Promise.all(froms.map((value) => rowsFor(loader, plan.bindKey(value))));
-    const joined = await join(found.flat(), joins);
+    const keys = froms.map((value) => plan.bindKey(value));
+    if (lookedUp)
+      lookedUp[lookup] = [...(lookedUp[lookup] ?? []), ...keys.filter((key) => key !== undefined)];
+    const found = await Promise.all(keys.map((key) => rowsFor(loader, key)));
+    const joined = await join(found.flat(), joins, lookedUp);
     let end = 0;
     const byFrom = new Map(
       found.map(({ length }, index) => {
@@ -120,9 +129,15 @@ export function createJoiner(
     return (parent) => byFrom.get(parent[from]) as Match;
   }
 
-  async function join(rows: readonly Row[], joins: readonly Join[]): Promise<readonly Row[]> {
+  async function join(
+    rows: readonly Row[],
+    joins: readonly Join[],
+    lookedUp?: LookedUp,
+  ): Promise<readonly Row[]> {
     if (joins.length === 0) return rows;
-    const fetched = await Promise.all(joins.map(async (one) => [one, await fetchJoin(rows, one)] as const));
+    const fetched = await Promise.all(
+      joins.map(async (one) => [one, await fetchJoin(rows, one, lookedUp)] as const),
+    );
     // Shared matches take little memory now, but their JSON grows with every level. So count before encoding.
     let totalBytes = 0;
     return rows.map(({ item, keys, unfit }) => {

@@ -7,7 +7,7 @@ import { Allowance } from './allowance.ts';
 import { type Content, contentOf } from './content.ts';
 import type { RowSource } from './incremental/incremental.ts';
 import type { Loader, Refresh } from './loader.ts';
-import { type Lookups, withJoiner } from './lookups.ts';
+import { type LookedUp, type Lookups, withJoiner } from './lookups.ts';
 import { isOverload, readBatch, Unreached } from './read-batch.ts';
 
 type Outcome = Content | ClientError;
@@ -41,9 +41,10 @@ export function createViewLoader(
     return members.map(() => rows);
   }
 
-  function finish(rows: readonly Row[] | ClientError): Outcome {
+  function finish(rows: readonly Row[] | ClientError, lookedUp?: LookedUp): Outcome {
     try {
-      return rows instanceof ClientError ? rows : contentOf(settings, plan, rows);
+      if (rows instanceof ClientError) return rows;
+      return lookedUp ? { ...contentOf(settings, plan, rows), lookedUp } : contentOf(settings, plan, rows);
     } catch (error) {
       return toClientError(error);
     }
@@ -53,12 +54,14 @@ export function createViewLoader(
     const allowance = new Allowance(settings, session);
     const found = await readRows(session, allowance, refresh);
     const { members, payer } = refresh;
-    if (members.every(({ joins }) => joins.length === 0)) return found.map(finish);
+    if (members.every(({ joins }) => joins.length === 0)) return found.map((rows) => finish(rows));
     return withJoiner(services, lookups, session, { allowance, payer }, ({ join }) =>
       Promise.all(
         members.map(({ joins }, position) => {
           const rows = found[position] as Row[] | ClientError;
-          return rows instanceof ClientError ? rows : join(rows, joins).then(finish, toClientError);
+          if (rows instanceof ClientError) return rows;
+          const lookedUp = {};
+          return join(rows, joins, lookedUp).then((joined) => finish(joined, lookedUp), toClientError);
         }),
       ),
     );
@@ -84,7 +87,7 @@ export function createViewLoader(
       if (!(outcome instanceof ClientError) || members.length === 1) return outcome;
       return outcome instanceof Unreached ? undefined : (isOverload(outcome) && delayed) || outcome;
     });
-    const { startedAtMs: asOfMs, busyMs, fromBackup } = session;
-    return { outcomes, asOfMs, busyMs, fromBackup, isOverloaded: overload !== undefined };
+    const { startedAtMs: asOfMs, busyMs, mayLag, signatures } = session;
+    return { outcomes, asOfMs, busyMs, mayLag, signatures, isOverloaded: overload !== undefined };
   };
 }

@@ -1,7 +1,7 @@
 import PQueue from 'p-queue';
 import { Lineage } from '../analysis/lineage.ts';
 import { orderMatters } from '../analysis/order.ts';
-import { mergeSources } from '../analysis/sources.ts';
+import { traceSources } from '../analysis/sources.ts';
 import type {
   Catalog,
   Definition,
@@ -36,8 +36,6 @@ export interface Plans {
 }
 
 const CHECKS_AT_ONCE = 4;
-const EVERY_MS = 60_000;
-const CLOCK_EVERY_MS = 1000;
 
 /**
  * Holds a whole catalog against ClickHouse. Rejects with one `SchemaError` that has every problem, or with a
@@ -97,14 +95,17 @@ async function planView(
   const { plan, layout, trees } = planned;
   if (batchBy !== undefined) await checkBatching(planning, planned, batchBy);
   const joined = lookupsReached(view, planning.lookups).flatMap(
-    ({ name }) => lookups.get(name)?.sources ?? [],
+    ({ name, to }) =>
+      lookups.get(name)?.sources.statements.map((one) => ({ ...one, lookup: { name, to } })) ?? [],
   );
-  const followed = mergeSources(plan.sources, ...joined);
+  const followed =
+    joined.length > 0
+      ? await traceSources(planning.lineage, [...plan.sources.statements, ...joined])
+      : plan.sources;
   const shown = layout.selected.map(({ name }) => plan.columns.findIndex((column) => column.name === name));
   return {
     ...plan,
     followed,
-    everyMs: view.everyMs ?? (followed.readsClock ? CLOCK_EVERY_MS : EVERY_MS),
     orderMatters: trees.some((tree) => orderMatters(tree, shown)),
   };
 }

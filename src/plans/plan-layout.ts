@@ -6,7 +6,7 @@ import { badBytesOf, keyReader } from '../clickhouse/values/keys.ts';
 import { expected, Mismatch, Unfit } from '../clickhouse/values/mismatch.ts';
 import { type ClickHouseType, type Element, parseType } from '../clickhouse/values/types.ts';
 import { type Decode, wireTypeOf } from '../clickhouse/values/wire.ts';
-import { quoteIdentifier } from '../sql/quote.ts';
+import { quoteIdentifier, quoteString } from '../sql/quote.ts';
 import { attempt } from './attempt.ts';
 import { matchName } from './match-name.ts';
 import type { QueryPlan, Row } from './plan.ts';
@@ -37,6 +37,8 @@ export interface Layout {
   readonly keyColumns: readonly string[];
   /** What a query around the user's must select. */
   readonly expressions: readonly string[];
+  /** A constant of the same type for each of them. */
+  readonly blanks: readonly string[];
   /** Takes the values of `expressions`. */
   decode(wire: unknown[]): Row;
 }
@@ -48,14 +50,19 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
   const columns = described.map((column) => ({ name: column.name, type: parseType(column.type) }));
   const selected: Selected[] = [];
   const expressions: string[] = [];
-  const indexOf = (expression: string): number =>
-    expressions.includes(expression) ? expressions.indexOf(expression) : expressions.push(expression) - 1;
+  const blanks: string[] = [];
+  const indexOf = (expression: string, type = 'String'): number => {
+    if (expressions.includes(expression)) return expressions.indexOf(expression);
+    blanks.push(`defaultValueOfTypeName(${quoteString(type)})`);
+    return expressions.push(expression) - 1;
+  };
   const binaryDecoders = new Map<number, (base64: string) => unknown>();
   const select = (column: Column, reference = quoteIdentifier(column.name)): number => {
     const known = selected.find((other) => other.name === column.name);
     if (!known) selected.push({ ...column, reference });
     const value = known?.reference ?? reference;
-    if (!needsBinary(column.type)) return indexOf(`CAST(${value} AS ${wireTypeOf(column.type)})`);
+    const wireType = wireTypeOf(column.type);
+    if (!needsBinary(column.type)) return indexOf(`CAST(${value} AS ${wireType})`, wireType);
     const index = indexOf(binaryOf(value));
     binaryDecoders.set(index, binaryDecoder(column.type));
     return index;
@@ -119,6 +126,7 @@ export function planLayout(needs: Needs, described: QueryPlan['columns'], report
     selected,
     keyColumns: keyColumns.map((column) => column.name),
     expressions,
+    blanks,
     decode(wire) {
       const rowKeys = keys.map((key) => key(wire));
       try {

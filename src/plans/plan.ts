@@ -60,7 +60,6 @@ export interface LookupPlan extends QueryPlan<LookupDefinition> {
 export interface ViewPlan extends QueryPlan<ViewDefinition> {
   /** Covers this query's sources, `tables`, and the sources of every lookup that its type can reach. */
   readonly followed: Sources;
-  readonly everyMs: number;
   /** The same rows in another order are a new result, because the SQL sorts by something that they do not show. */
   readonly orderMatters: boolean;
 }

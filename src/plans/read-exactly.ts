@@ -11,9 +11,8 @@ import { type Layout, type Needs, planLayout } from './plan-layout.ts';
 
 type Read = Statement & ReadLimits;
 
-/** What the last column of each row says about it. */
-const SOUND = 0;
-const OTHER_TYPES = 1;
+/** What the last column of each row says if the columns are not of the planned types. Otherwise it is empty. */
+const OTHER_TYPES = 'other types';
 
 /** What does not bear on how a type is read: zones, enum names, layout and storage. */
 const INCIDENTAL = /'(?:[^'\\]|\\.)*'|[ \n()]|LowCardinality/g;
@@ -38,7 +37,7 @@ function wrap({ sql, maxRows }: Read, { selected, expressions }: Layout): string
   const typeNames = selected.map(({ reference }) => `toTypeName(${reference})`);
   const actual = `replaceRegexpAll(arrayStringConcat([${typeNames}], ';'), ${quoteString(incidental.source)}, '')`;
   const planned = quoteString(selected.map(({ type }) => type.text.replace(incidental, '')).join(';'));
-  const verdict = `if(${actual} != ${planned}, ${OTHER_TYPES}, ${SOUND}) + ignore(*)`;
+  const verdict = `if((${actual} != ${planned}) + ignore(*) > 0, '${OTHER_TYPES}', '')`;
   // Some settings count only on the outermost query, and a subquery's are dropped if the user may not set them.
   const { query, settings } = splitSettings(sql);
   const limit = maxRows === undefined ? '' : `LIMIT ${maxRows + 1} `;
@@ -47,10 +46,13 @@ function wrap({ sql, maxRows }: Read, { selected, expressions }: Layout): string
 
 /** Gives, rather than throws, a failure that new column types could explain. */
 async function fetchRows(database: Database, statement: Read, layout: Layout): Promise<Row[] | QueryError> {
-  const rows = await database.rows({ ...statement, sql: wrap(statement, layout) }).catch((error) => {
-    if (error instanceof QueryError && CAST_ERRORS.has(error.errorNumber ?? 0)) return error;
-    throw error;
-  });
+  const blankRow = layout.blanks.join(', ') || undefined;
+  const rows = await database
+    .rows({ ...statement, sql: wrap(statement, layout), blankRow })
+    .catch((error) => {
+      if (error instanceof QueryError && CAST_ERRORS.has(error.errorNumber ?? 0)) return error;
+      throw error;
+    });
   if (rows instanceof QueryError) return rows;
   if (rows.length > (statement.maxRows ?? Infinity)) {
     const message = `The result has more than ${statement.maxRows} rows.`;

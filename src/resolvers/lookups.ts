@@ -55,7 +55,7 @@ export function lookupResolver(
     snapshots.set(operation, snapshot);
     const { session, joiner } = await snapshot;
     const matches = await joiner.load(definition.name, params, parent);
-    if (session.fromBackup) {
+    if (session.mayLag) {
       operation.answer.read({ live: { stale: true, asOf: new Date(session.startedAtMs).toISOString() } });
     }
     return matches;

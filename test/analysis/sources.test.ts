@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Lineage } from '../../src/analysis/lineage.ts';
-import { mergeSources, traceSources } from '../../src/analysis/sources.ts';
+import { traceSources } from '../../src/analysis/sources.ts';
 import type { Database } from '../../src/clickhouse/database.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { oneView, openDatabase, planSchema } from '../support/plans.ts';
@@ -254,14 +254,4 @@ test('polls only for those additional filters that may read a table or the clock
   for (const filter of ['id IN (SELECT id FROM log_a)', 'id IN chosen', 'id < now()']) {
     expect(await polled(filter)).toHaveProperty('additional_table_filters');
   }
-});
-
-test('merged sources name each table and each reason once', async () => {
-  const first = await trace('SELECT id FROM filed');
-  const second = await trace('SELECT now() FROM filed, plain');
-  expect(mergeSources(first.sources, second.sources)).toMatchObject({
-    tables: ['default.filed', 'default.plain'],
-    polled: [{ source: 'default.filed' }],
-    readsClock: true,
-  });
 });

@@ -28,12 +28,15 @@ async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '
   const settings = readSettings({ clickhouseUrl: proxy.url, queryTimeout });
   const services = createServices(settings, pino({ level: 'silent' }));
   const followers = new Followers(
+    true,
     () => false,
     () => watcher.wake(),
   );
   const guard = createGuard(services, { acquire: async () => () => {} });
   const outlet = {
-    polled: (snapshot) => watcher.compare(snapshot, true),
+    polled: async (snapshot) => watcher.compare(snapshot, true),
+    askPoller: async () => false,
+    want() {},
     everythingChanged: () => followers.change(),
   };
   const watcher = new Watcher(services, 10, followers, outlet, guard.open);
@@ -50,13 +53,14 @@ async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '
   const heard = { changes: 0, doubts: 0 };
   const polls = () => proxy.seen(' AS definition').length;
   return {
-    announce: createNotifier(services, followers),
+    announce: createNotifier(services, followers, () => watcher.announcements),
     reads: (table: string) => followers.readersOf(table) !== undefined,
     proxy,
     heard,
     polls,
     follow: () =>
       followers.follow(sources, {
+        traced() {},
         changed: () => heard.changes++,
         unreachable: () => heard.doubts++,
         held() {},

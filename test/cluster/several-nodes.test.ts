@@ -190,7 +190,7 @@ describe('promise 5', () => {
     await poller.watch('constant');
     const before = await sent(poller, 'watcher');
     road.cut();
-    await until(async () => (await sent(poller, 'watcher')) > before + 4);
+    await until(async () => (await sent(poller, 'watcher')) > before + 1);
     await rig.sell(1);
     await watcher.shows(1);
   });

@@ -31,10 +31,14 @@ async function openFeed(grace: string) {
   const admissions = { ever: 0, standing: 0 };
   const parts = {
     open: guard.open,
-    follow(_, follower: Follower) {
-      followers.add(follower);
-      return () => followers.delete(follower);
+    following: {
+      follow(follower: Follower) {
+        follower.traced(plans.feeds[0].sources);
+        followers.add(follower);
+        return () => followers.delete(follower);
+      },
     },
+    borrow: async () => undefined,
     async admit() {
       admissions.ever++;
       admissions.standing++;
@@ -68,8 +72,7 @@ test.each([
     const { feed, subscribe, proxy, followers, admissions } = await openFeed('3s');
 
     function announce() {
-      for (const follower of followers)
-        follower.changed({ tables: ['events'], heardAtMs: performance.now() });
+      for (const follower of followers) follower.changed({ heardAtMs: performance.now() });
     }
     type Client = { mailbox: Mailbox; cursor?: string; connections: number[][] };
     const clients: Client[] = [];

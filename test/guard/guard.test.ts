@@ -224,7 +224,7 @@ describe("a server's breaker", () => {
     });
     const whoAnswers = async () => {
       const session = open();
-      return [String(await session.rows({ sql: 'SELECT currentUser()' })), session.fromBackup];
+      return [String(await session.rows({ sql: 'SELECT currentUser()' })), session.mayLag];
     };
     expect(await whoAnswers()).toEqual(['full', false]);
 

@@ -36,9 +36,16 @@ test('promises 1 and 2: whichever owner it asks, a node gets every noticed write
           json: `${written}`,
         }));
         await new Promise((resolve) => setTimeout(resolve, 20));
-        return { outcomes, asOfMs: Date.now(), busyMs: 20, fromBackup: false, isOverloaded: false };
+        return { outcomes, asOfMs: Date.now(), busyMs: 20, mayLag: false, isOverloaded: false };
       }
-      const unit = { name: 'v', throttleMs, everyMs: 1e9, batchBy: 'key', load };
+      const unit = {
+        name: 'v',
+        throttleMs,
+        everyMs: 1e9,
+        sources: { footprint: 'none' },
+        batchBy: 'key',
+        load,
+      };
       const owners = [0, 0, 0];
       const waiting = [0, 0, 0];
       const views = [0, 1, 2].map((node) => {
@@ -51,9 +58,9 @@ test('promises 1 and 2: whichever owner it asks, a node gets every noticed write
           seen.loans++;
           return loan;
         }
-        const monitor = { refreshed() {}, answeredFromCache() {} };
+        const monitor = { refreshed() {}, answeredFromCache() {}, skipped() {}, queued() {} };
         const parts = {
-          follow: () => () => {},
+          following: { follow: () => () => {}, announcements() {} },
           admit: async () => () => {},
           cache: new ResultCache(1e6),
           monitor,

@@ -162,12 +162,12 @@ describe('plans', () => {
       size(of: Table!): Int @live(every: "90s", sql: "SELECT count() FROM {of:Identifier}")
     }`;
 
-  it('follow the tables of lookups and of every Identifier, and tick faster where the clock is read', async () => {
+  it('follow the tables of lookups and of every Identifier', async () => {
     const { views } = await planSchema(database, SDL);
-    expect(views.map(({ followed, everyMs }) => [followed.tables, everyMs])).toEqual([
-      [['default.orders', 'default.shops'], 60_000],
-      [['default.orders'], 1000],
-      [['default.orders', 'default.shops'], 90_000],
+    expect(views.map(({ followed }) => followed.tables)).toEqual([
+      ['default.orders', 'default.shops'],
+      ['default.orders'],
+      ['default.orders', 'default.shops'],
     ]);
   });
 
@@ -192,20 +192,23 @@ describe('plans', () => {
     ]);
   });
 
-  it('are described with their tables, clock, batching and kind of refresh', async () => {
-    const [sales, recent, , lookup] = (await describePlans(database, await planSchema(database, SDL))).split(
-      '\n\n',
-    );
-    expect(sales.split('\n').slice(1, 6)).toEqual([
+  it('are described with their tables, footprint, clock, batching and kind of refresh', async () => {
+    const [sales, recent, size, lookup] = (
+      await describePlans(database, await planSchema(database, SDL))
+    ).split('\n\n');
+    expect(sales.split('\n').slice(1, 8)).toEqual([
       '  follows  default.orders, default.shops',
-      '  clock    every 1m',
+      '  rows     default.orders: only where shop_id matches {shopId}',
+      '  rows     default.shops: only where id matches what Sales.shop looks up',
+      '  clock    none',
       '  throttle 2s',
       '  batching by shopId, on the column shop_id',
       '  diffs    none',
     ]);
     expect(recent).toMatch(
-      /^view recent \(.*views.graphql:9\).*every 1s, as the SQL reads the time.*\n {2}refresh {2}\w/s,
+      /^view recent \(.*views.graphql:9\).*orders: all, as no .*Join one.*when a row's ts crosses a bound.*\n {2}refresh {2}\w/s,
     );
+    expect(size).toContain('clock    every 90s');
     expect(lookup).toContain('matches  shopId with id');
   });
 });

@@ -49,6 +49,10 @@ export class History {
     readonly tenant: number,
   ) {}
 
+  get #isForTenant() {
+    return ['mine', 'own', 'events'].includes(this.kind);
+  }
+
   reconnected() {
     this.isAnswered = false;
     this.#version = 0;
@@ -58,8 +62,7 @@ export class History {
 
   /** The first acknowledged write that it should have and has not. */
   get missing(): number | undefined {
-    const isOwn = this.kind === 'mine' || this.kind === 'events';
-    const next = isOwn ? lastOf(this.tenant, this.upTo + TENANTS) : this.upTo + 1;
+    const next = this.#isForTenant ? lastOf(this.tenant, this.upTo + TENANTS) : this.upTo + 1;
     return next <= this.checker.acknowledged ? next : undefined;
   }
 
@@ -90,7 +93,7 @@ export class History {
 
   #takeResult(value, { version, stale }) {
     const upTo = Math.max(0, ...[value].flat().map((row) => row?.last ?? 0));
-    const isOthers = this.kind === 'mine' && upTo !== lastOf(this.tenant, upTo);
+    const isOthers = this.#isForTenant && upTo !== lastOf(this.tenant, upTo);
     const isTrue = isDeepStrictEqual(value, TRUTH[this.kind](upTo, this.tenant));
     this.#require(
       isOthers ? 8 : 9,

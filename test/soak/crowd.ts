@@ -7,6 +7,7 @@ const SUMS = 'count last sum';
 const DOCUMENTS: Record<Kind, string> = {
   totals: `subscription { value: totals { ${SUMS} } }`,
   mine: `subscription { value: mine { ${SUMS} } }`,
+  own: `subscription { value: own { ${SUMS} } }`,
   regions: `subscription { value: regionsUpdates {
     version baseVersion stale upserts { region ${SUMS} } deletes { region } order { region } } }`,
   events: `subscription ($last: Int, $after: String) {
@@ -14,8 +15,6 @@ const DOCUMENTS: Record<Kind, string> = {
 };
 const KINDS = Object.keys(DOCUMENTS) as Kind[];
 const CLIENTS = [wsClient, wsClient, wsClient, sseClient, multipartClient];
-/** Each feed is a query of its own, so only this many tenants have one. */
-const FEED_TENANTS = 2;
 const CONNECTS_PER_TURN = 50;
 
 export type Crowd = ReturnType<typeof createCrowd>;
@@ -24,8 +23,8 @@ export type Crowd = ReturnType<typeof createCrowd>;
 export function createCrowd(size: number, nodes: SoakNode[], checker: Checker, tokens: string[], below) {
   const subscribers = Array.from({ length: size }, (_, index) => {
     const kind = KINDS[index % KINDS.length];
-    const history = new History(checker, kind, below(kind === 'events' ? FEED_TENANTS : TENANTS));
-    return { history, connect: CLIENTS[index % CLIENTS.length], line: undefined };
+    const history = new History(checker, kind, below(TENANTS));
+    return { history, connect: CLIENTS[below(CLIENTS.length)], line: undefined };
   });
 
   function connect(subscriber) {

@@ -18,6 +18,10 @@ export function lastOf(tenant: number, upTo: number) {
   return Math.max(0, upTo - ((upTo - tenant + TENANTS) % TENANTS));
 }
 
+function tenantSumsOf(upTo: number, tenant: number) {
+  return lastOf(tenant, upTo) ? sumsOf(lastOf(tenant, upTo), TENANTS) : null;
+}
+
 /** What each view must give once just the first `upTo` writes are stored. Writes are made one at a time. */
 export const TRUTH = {
   totals: (upTo: number) => sumsOf(upTo, 1),
@@ -25,6 +29,6 @@ export const TRUTH = {
     Array.from({ length: Math.min(upTo, REGIONS) }, (_, back) => upTo - back)
       .map((last) => ({ region: last % REGIONS, ...sumsOf(last, REGIONS) }))
       .sort((a, b) => a.region - b.region),
-  mine: (upTo: number, tenant: number) =>
-    lastOf(tenant, upTo) ? sumsOf(lastOf(tenant, upTo), TENANTS) : null,
+  mine: tenantSumsOf,
+  own: tenantSumsOf,
 };

@@ -9,8 +9,8 @@ export const TABLE = `CREATE TABLE events (id UInt32, tenant UInt32, region UInt
 const SUMS = 'count() AS count, max(id) AS last, sum(amount) AS sum FROM events';
 
 /** Each result names the last write that it includes, so the checker can work out what all of it must be. */
-export function schemaOf(every: string) {
-  const pace = `throttle: "${THROTTLE_MS}ms", every: "${every}"`;
+export function schemaOf(every: string | undefined) {
+  const pace = `throttle: "${THROTTLE_MS}ms", every: ${every ? `"${every}"` : null}`;
   return `
     type Sums { count: Int!  last: Int!  sum: BigInt! }
     type Region { region: Int!  count: Int!  last: Int!  sum: BigInt! }
@@ -23,6 +23,8 @@ export function schemaOf(every: string) {
       regions: [Region!]! @live(${pace}, incremental: false, key: ["region"], sql: "SELECT region, ${SUMS} GROUP BY region ORDER BY region")
       mine(tenant: Int! @claim(name: "tenant")): Sums @live(${pace}, incremental: false, batchBy: "tenant",
         sql: "SELECT tenant, ${SUMS} WHERE tenant IN {tenant:Array(UInt32)} GROUP BY tenant")
+      own(tenant: Int! @claim(name: "tenant")): Sums @live(${pace}, incremental: false,
+        sql: "SELECT ${SUMS} WHERE tenant = {tenant:UInt32} AND at >= today() - 7")
       events(tenant: Int! @claim(name: "tenant")): [Event!]! @feed(cursor: ["at", "id"], grace: "20s",
         sql: "SELECT at, id, amount FROM events WHERE tenant = {tenant:UInt32}")
     }`;

@@ -24,19 +24,24 @@ export interface SoakOptions {
 }
 
 const WRITE_PAUSE_MS = 30;
+const CHURN_MS = 200;
 const IDLE_MS = 30_000;
+/** How long Redis keeps the name of a batch's owner. */
+const CLAIM_MS = 65_000;
 
 /** Runs writes, subscribers and faults against real nodes. Gives the violations of the nine promises. */
 export async function soak(options: SoakOptions) {
-  const everyMs = Math.min(options.durationMs, 60_000);
   const world = options.sabotage
     ? await startWorld(options.nodes, '24d', { watchInterval: 'off' })
-    : await startWorld(options.nodes, `${everyMs}ms`, {});
+    : await startWorld(options.nodes, undefined, {});
   const checker = new Checker();
   try {
     await run(world, checker, options);
     if (checker.violations.length === 0) {
-      const isEmpty = await happens(async () => (await world.redis.client.dbsize()) === 0, everyMs + IDLE_MS);
+      const isEmpty = await happens(
+        async () => (await world.redis.client.dbsize()) === 0,
+        CLAIM_MS + IDLE_MS,
+      );
       checker.require(7, isEmpty, () => 'keys are left in Redis');
     }
   } finally {
@@ -69,7 +74,7 @@ async function run(
     try {
       await until(() => histories.every(({ isAnswered }) => isAnswered), 120_000);
       observer.report();
-      const stops = [repeat(WRITE_PAUSE_MS, writer.write), repeat(200, crowd.churn)];
+      const stops = [repeat(WRITE_PAUSE_MS, writer.write), repeat(CHURN_MS, crowd.churn)];
       await work(observer.report).finally(() => Promise.all(stops.map((stop) => stop())));
       await writer.writeUnannounced();
       const behind = () => histories.filter((each) => each.missing || each.isStale || !each.isAnswered);
@@ -113,9 +118,11 @@ async function run(
 
   async function calm(report: () => string) {
     const counts = () =>
-      Promise.all([...VIEWS, 'watcher'].map((view) => total(`livehouse_queries_total{view="${view}"}`)));
+      Promise.all(
+        [...VIEWS, 'watcher', 'own'].map((view) => total(`livehouse_queries_total{view="${view}"}`)),
+      );
     const startMs = Date.now();
-    const before = await counts();
+    const [before, writtenBefore] = [await counts(), checker.acknowledged];
     await sleep(durationMs / 5);
     const made = (await counts()).map((count, index) => count - before[index]);
     const most = 1.2 * ((Date.now() - startMs) / THROTTLE_MS + 2);
@@ -126,7 +133,17 @@ async function run(
         () => `${view} took ${made[index]} queries, against ${most} allowed`,
       );
     });
-    say(`calm: queries of ${VIEWS.join(', ')} and the watcher: ${made.join(', ')}; ${report()}`);
+    // Each write is one tenant's. A subscriber who moves to another node may start an instance there.
+    const mostOwn =
+      1.2 * (checker.acknowledged - writtenBefore) + (Date.now() - startMs) / CHURN_MS + TENANTS;
+    checker.require(
+      4,
+      made.at(-1) <= mostOwn,
+      () => `own took ${made.at(-1)} queries, against ${mostOwn} allowed`,
+    );
+    say(
+      `calm: ${checker.acknowledged - writtenBefore} writes; queries of ${VIEWS.join(', ')}, the watcher and own: ${made.join(', ')}; ${report()}`,
+    );
   }
 
   async function storm(report: () => string) {

@@ -12,7 +12,7 @@ export type World = Awaited<ReturnType<typeof startWorld>>;
 export type SoakNode = Awaited<ReturnType<typeof startNode>>;
 
 /** ClickHouse, Redis and the nodes, each in a process of its own, all on loopback. */
-export async function startWorld(size: number, every: string, settings: object) {
+export async function startWorld(size: number, every: string | undefined, settings: object) {
   const [clickhouse, redis] = await Promise.all([startClickHouse(), startRedis()]);
   await clickhouse.sql(TABLE);
   const folder = schemaFolder(schemaOf(every));

@@ -21,6 +21,12 @@ export type Tampering = { status: number; body: string; headers?: Record<string,
 // biome-ignore lint/suspicious/noConfusingVoidType: most hooks return nothing
 export type Hook = (request: SeenRequest) => void | Tampering | Promise<void | Tampering>;
 
+interface Hooks {
+  beforeRequest?: Hook;
+  beforeResponse?: Hook;
+  balance?: (request: SeenRequest) => string | undefined;
+}
+
 export type TestProxy = Awaited<ReturnType<typeof startProxy>>;
 
 export interface ProxyOptions {
@@ -32,7 +38,7 @@ export interface ProxyOptions {
 export async function startProxy(targetUrl: string, options: ProxyOptions = {}) {
   const target = new URL(targetUrl);
   const requests: SeenRequest[] = [];
-  const hooks: { beforeRequest?: Hook; beforeResponse?: Hook } = {};
+  const hooks: Hooks = {};
   const relay = target.protocol === 'http:' ? createRelay(target, requests, hooks, options) : undefined;
   const upstreamPort = relay ? await listen(relay) : Number(target.port);
 
@@ -78,6 +84,10 @@ export async function startProxy(targetUrl: string, options: ProxyOptions = {}) 
     beforeResponse(hook?: Hook) {
       hooks.beforeResponse = hook;
     },
+    /** Sends each request to the server whose URL `pick` gives, if it gives one. */
+    balance(pick: Hooks['balance']) {
+      hooks.balance = pick;
+    },
     /** Closes every connection, and resets new ones. */
     cut,
     /** Drops all bytes and closes nothing. The connections that it catches stay dead after `restore`. */
@@ -102,12 +112,7 @@ async function listen(server: Server) {
   return (server.address() as AddressInfo).port;
 }
 
-function createRelay(
-  target: URL,
-  requests: SeenRequest[],
-  hooks: { beforeRequest?: Hook; beforeResponse?: Hook },
-  { keptParameters }: ProxyOptions,
-) {
+function createRelay(target: URL, requests: SeenRequest[], hooks: Hooks, { keptParameters }: ProxyOptions) {
   async function relay(incoming: http.IncomingMessage, outgoing: http.ServerResponse) {
     const { method, headers, url = '/' } = incoming;
     const sent = await buffer(incoming);
@@ -125,7 +130,8 @@ function createRelay(
 
     let tampering = await hooks.beforeRequest?.(seen);
     if (typeof tampering !== 'object') {
-      const options = { host: target.hostname, port: target.port, agent: false, signal: abandoned.signal };
+      const { hostname: host, port } = new URL(hooks.balance?.(seen) ?? target);
+      const options = { host, port, agent: false, signal: abandoned.signal };
       const request = http.request({ ...options, method, path, headers }).on('error', () => {});
       const [response] = (await once(request.end(sent), 'response')) as [http.IncomingMessage];
       const answer = await buffer(response);

@@ -10,6 +10,7 @@ import { RedisConnection } from './connection.ts';
 import { Membership } from './membership.ts';
 import type { Message } from './messages.ts';
 import { Ownership } from './ownership.ts';
+import { createPolling } from './polling.ts';
 import { Rpc } from './rpc.ts';
 import { readScope } from './scope.ts';
 import { type Confirmation, spreadHold, syncHolds } from './stored-holds.ts';
@@ -25,14 +26,9 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
   const rpc = new Rpc(connection, handle, onError);
   const membership = new Membership((peer) => rpc.giveUpOn(peer));
   const sharedCap = new RedisCap(connection, membership, settings.maxQueries, onError);
-  const ownership = new Ownership(services, {
-    node,
-    connection,
-    rpc,
-    membership,
-    onError,
-    scope: () => scope,
-  });
+  const parts = { node, connection, rpc, membership, onError, scope: () => scope };
+  const ownership = new Ownership(services, parts);
+  const { handle: handlePoll, ...polling } = createPolling(parts);
   let scope = '';
   /** Set while the scope is the backup's. */
   let relearnScope: (() => void) | undefined;
@@ -65,7 +61,7 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
         relearnScope = relearn;
       });
     scope = await readScope(session, settings);
-    if (session.fromBackup) relearnScope = relearn;
+    if (session.mayLag) relearnScope = relearn;
   }
 
   async function join(): Promise<void> {
@@ -94,8 +90,12 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
         return true;
       case 'changed':
         return node.followers.change();
+      case 'stop skipping':
+        return node.followers.stopSkipping(message.subject);
       case 'polled':
-        return message.scope === scope && node.polled(message.snapshot, isOwn);
+      case 'want':
+      case 'list':
+        return handlePoll(message, from);
       case 'hold':
         node.holds.merge(message.holds);
         return {
@@ -103,6 +103,7 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
           nodes: membership.known + 1,
         } satisfies Confirmation;
       case 'load':
+      case 'pages':
         return ownership.lend(message, signal);
     }
   }
@@ -136,10 +137,10 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       const answers = await rpc.askAll({ type: 'sync' }, WAIT_MS, membership.alive.length + 1);
       if (answers.includes(null)) node.notified(table);
     },
-    polled(snapshot) {
-      void rpc
-        .tell({ type: 'polled', scope, snapshot })
-        .then((isSent) => isSent || node.polled(snapshot, true));
+    ...polling,
+    stopSkipping(subject) {
+      node.followers.stopSkipping(subject);
+      void rpc.tell({ type: 'stop skipping', subject });
     },
     everythingChanged() {
       node.followers.change();
@@ -150,6 +151,7 @@ export function onRedis(services: Services, redisUrl: string, node: LocalNode): 
       return (await spreadHold(rpc, holds)) === true;
     },
     borrowerOf: (plan) => ownership.borrowerOf(plan),
+    pageBorrowerOf: (plan) => ownership.pageBorrowerOf(plan),
     createLimiter: (options) =>
       new RateLimiterRedis({
         ...options,

@@ -17,7 +17,8 @@ export interface WireLoan extends Omit<Loan, 'copies'> {
 }
 
 function encode(outcome: Content | ClientError): WireOutcome {
-  if (!(outcome instanceof ClientError)) return { json: outcome.json, leftOut: outcome.leftOut };
+  if (!(outcome instanceof ClientError))
+    return { json: outcome.json, leftOut: outcome.leftOut, lookedUp: outcome.lookedUp };
   const { code, message, retryAfterMs, cause = message } = outcome;
   return { code, message, retryAfterMs, cause: messageOf(cause) };
 }

@@ -1,3 +1,4 @@
+import { familyOf } from '../../analysis/aggregates.ts';
 import { clockNamed } from '../../analysis/clock.ts';
 import {
   about,
@@ -11,7 +12,6 @@ import type { Expression, Query, Tree } from '../../analysis/tree.ts';
 import { findAll, isAggregating, nodesOf } from '../../analysis/walk.ts';
 import type { Database } from '../../clickhouse/database.ts';
 import { tokenize } from '../../sql/tokens.ts';
-import { familyOf } from './aggregates.ts';
 import { Ineligible } from './ineligible.ts';
 
 function refuseIf(condition: unknown, reason: string): void {

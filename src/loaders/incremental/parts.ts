@@ -34,12 +34,12 @@ export interface Listing {
 const MOST_PARTS = 2000;
 const MOVED = 'the listed parts have changed';
 
-type Fact = [kind: 'table' | 'part' | 'pending' | 'policy', stamp: string, details: string[]];
+type Fact = [kind: 'table' | 'part' | 'pending' | 'policy', stamp: string, details: string[], blank: ''];
 
 /** All that bears on a table's rows. One UNION costs ClickHouse half as much as a subquery for each. */
 function factsSql(table: TableName, partDetails = '', tableDetails = ''): string {
   const [database, name] = [table.database, table.name].map(quoteString);
-  const none = partDetails && ', []';
+  const none = partDetails && ", [], ''";
   return `SELECT if(name LIKE 'patch-%', 'pending', 'part') AS kind,
       toString(cityHash64(name, hash_of_all_files)) AS stamp ${partDetails}
       FROM system.parts WHERE ${about(table)} AND active AND rows > 0
@@ -59,10 +59,11 @@ export async function listParts(
   const values = clocked.map((expression) => `, toString(${withClockAt('__now', expression)})`).join('');
   const facts = await database.rows<Fact>({
     params,
+    blankRow: "'', '', []",
     sql: factsSql(
       table,
-      ', [name, hash_of_all_files, toString(rows), toString(now() - modification_time)]',
-      `, [engine, concat(uuid, timezone(), create_table_query), toString(toDecimal64(now64(6) AS __now, 6)) ${values}]`,
+      ", [name, hash_of_all_files, toString(rows), toString(now() - modification_time)], ''",
+      `, [engine, concat(uuid, timezone(), create_table_query), toString(toDecimal64(now64(6) AS __now, 6)) ${values}], ''`,
     ),
   });
   const all = (wanted: Fact[0]): Fact[] => facts.filter(([kind]) => kind === wanted);

@@ -1,6 +1,6 @@
+import type { Precision } from '../../analysis/aggregates.ts';
 import type { Database, Statement } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
-import type { Precision } from './aggregates.ts';
 import { pinClock } from './stages.ts';
 
 /** The kept states do not give what the full query gives. */

@@ -1,7 +1,6 @@
-import { clockNamed, withClockAt } from '../../analysis/clock.ts';
+import { clockConstantsIn, withClockAt } from '../../analysis/clock.ts';
 import { print } from '../../analysis/print.ts';
-import type { Expression, Node } from '../../analysis/tree.ts';
-import { findAll, nodesOf } from '../../analysis/walk.ts';
+import type { Expression } from '../../analysis/tree.ts';
 import type { Database, Params } from '../../clickhouse/database.ts';
 import { Ineligible } from './ineligible.ts';
 
@@ -37,10 +36,10 @@ export async function readClockUse(
   conditions: readonly Expression[],
   others: readonly Expression[],
 ): Promise<ClockUse> {
-  const constants = clockConstantsIn([...conditions, ...others]);
+  const constants = printedConstantsIn([...conditions, ...others]);
   const moving = await movingAmong(database, params, constants);
   const moves = (node: Expression): boolean =>
-    clockConstantsIn([node]).some((constant) => moving.has(constant));
+    printedConstantsIn([node]).some((constant) => moving.has(constant));
   const steady = constants.filter((constant) => !moving.has(constant));
   const filters = conditions.filter((condition) => !moves(condition)).map((condition) => print(condition));
   if (moving.size === 0) return { steady, filters, window: undefined };
@@ -78,13 +77,8 @@ export async function readClockUse(
   };
 }
 
-/** The outermost expressions that read the clock and no row. */
-function clockConstantsIn(expressions: readonly Expression[]): string[] {
-  const isConstant = (node: Node): boolean =>
-    node.kind === 'call' && !nodesOf([node]).some(({ kind }) => kind === 'column' || kind === 'variable');
-  const outermost = findAll('call', expressions, isConstant).filter(isConstant);
-  const clocked = outermost.filter((call) => findAll('call', [call]).some(({ name }) => clockNamed(name)));
-  return [...new Set(clocked.map((call) => print(call)))];
+function printedConstantsIn(expressions: readonly Expression[]): string[] {
+  return [...new Set(clockConstantsIn(expressions).map((call) => print(call)))];
 }
 
 function timeTypeOf(node: Expression): string | undefined {

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { type Precision, precisionOf } from '../../analysis/aggregates.ts';
 import type { TableName } from '../../analysis/defaults.ts';
 import { aliasOf, print } from '../../analysis/print.ts';
 import { readOwnTree } from '../../analysis/read-tree.ts';
@@ -7,7 +8,6 @@ import { findAll } from '../../analysis/walk.ts';
 import type { Database, Statement } from '../../clickhouse/database.ts';
 import { describeColumns } from '../../plans/describe-columns.ts';
 import { quoteIdentifier } from '../../sql/quote.ts';
-import { type Precision, precisionOf } from './aggregates.ts';
 import { checkDeterminism, checkForm } from './eligibility.ts';
 import { Ineligible } from './ineligible.ts';
 import { listParts } from './parts.ts';

@@ -105,7 +105,7 @@ function rowFieldsOf({ field }: InsertDefinition): GraphQLInputField[] {
 async function checkMayWrite(database: Database, { sql: table }: Target, columns: string): Promise<void> {
   const [readonly] = await database.rows({ sql: "SELECT toString(getSetting('readonly'))" });
   // The backup, which may answer at the start, is never written to.
-  if ('fromBackup' in database && database.fromBackup) return;
+  if ('mayLag' in database && database.mayLag) return;
   if (readonly?.[0] !== '0') {
     throw new Mismatch('This user is read-only.', 'Use one with readonly = 0, and limit it with grants.');
   }

@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect } from '../../../src/clickhouse/connect.ts';
 import { startClickHouse, type TestClickHouse } from '../../support/clickhouse.ts';
+import { diceFrom } from '../../support/dice.ts';
 import {
   createTable,
-  diceFrom,
   generateQuery,
   insertInto,
   LAYOUTS,

@@ -1,16 +1,4 @@
-import fc from 'fast-check';
-
-export type Dice = ReturnType<typeof diceFrom>;
-
-export function diceFrom(seed: number) {
-  const rolls = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 20_000 });
-  const below = (limit: number) => (rolls.pop() as number) % limit;
-  const pick = <T>(items: readonly T[]) => items[below(items.length)] as T;
-  const some = <T>(items: readonly T[], least: number, most: number) => [
-    ...new Set(Array.from({ length: least + below(most - least + 1) }, () => pick(items))),
-  ];
-  return { below, pick, some };
-}
+import type { Dice } from '../../support/dice.ts';
 
 /** How the table stores its times, and so what its index makes of a condition on them. */
 export interface Layout {

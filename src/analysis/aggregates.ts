@@ -1,5 +1,5 @@
-import type { Expression } from '../../analysis/tree.ts';
-import { findAll } from '../../analysis/walk.ts';
+import type { Expression } from './tree.ts';
+import { findAll } from './walk.ts';
 
 /**
  * How far two runs over the same rows may differ.

@@ -1,0 +1,20 @@
+import type { Sources } from '../analysis/sources.ts';
+import type { Follower } from './follower.ts';
+
+/** The sources of one view or feed, and whoever follows them now. */
+export interface Subject {
+  /** The same on every node. */
+  readonly id: string;
+  /** As last traced. */
+  traced: Sources;
+  /** The same, but without a footprint if that is not to be used. */
+  sources: Sources;
+  readonly followers: Set<Follower>;
+  /** Called when a hold begins. */
+  readonly onHold: Set<() => void>;
+  /** When an announcement last made it refresh at once, by the monotonic clock. */
+  announcedAtMs: number;
+  /** Since the last poll, rows were announced that leave no trace if they are dropped again. */
+  isUnconfirmed: boolean;
+  isHeld: boolean;
+}

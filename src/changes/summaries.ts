@@ -1,0 +1,128 @@
+import { LRUCache } from 'lru-cache';
+import type { Read } from '../analysis/footprint.ts';
+import type { Merges } from '../analysis/storage.ts';
+import type { Database } from '../clickhouse/database.ts';
+import { quoteString } from '../sql/quote.ts';
+import { type Extent, extentOf, hullOf, type RowGroup, readGroups, shapeOf } from './extent.ts';
+import {
+  type Blocks,
+  contains,
+  type FreshPart,
+  holds,
+  overlaps,
+  type Part,
+  readPart,
+  rowsIn,
+} from './parts.ts';
+
+// A new part is often merged with older ones before it is seen. So the rows of recent parts are counted by key, and
+// the counts are kept. The keys whose counts differ in the merged part are those that have new rows.
+// Only rows that have been reported as a change are ever kept here.
+
+/** Beyond these, reading the new parts could take longer than the refreshes that it saves. */
+const MOST_ROWS = 5_000_000;
+const MOST_PARTS = 200;
+/** How many groups are kept for one shape of read, and for all. Forgetting some only makes extents larger. */
+const KEPT_GROUPS = 50_000;
+const KEPT_GROUPS_IN_ALL = 250_000;
+/** Behind a balancer, a replica that lacks the parts may answer. */
+const ATTEMPTS = 3;
+
+/** The rows of one part, as the reads of one shape see them. Plain JSON. */
+export interface Summary extends Blocks {
+  readonly shape: string;
+  readonly groups: readonly RowGroup[];
+}
+
+/** Summarises these parts, or those that they have been merged into since. It leaves out what it cannot. */
+export async function summarise(
+  database: Database,
+  reads: readonly Read[],
+  parts: readonly Part[],
+): Promise<Summary[]> {
+  if (parts.length === 0 || parts.length > MOST_PARTS || rowsIn(parts) > MOST_ROWS) return [];
+  const block = (at: number): string => `toInt64(splitByChar('_', _part)[${at}])`;
+  const where = parts
+    .map(
+      ({ partition, from, to }) =>
+        `(_partition_id = ${quoteString(partition)} AND ${block(2)} <= ${to} AND ${block(3)} >= ${from})`,
+    )
+    .join(' OR ');
+  for (let attempt = 1; ; attempt++) {
+    const found = await readGroups(database, reads, { where, label: '_part' });
+    const summaries = reads.flatMap((read, at) =>
+      [...(found[at] ?? [])].map(([name, groups]): Summary => {
+        const { partition, from, to, version } = readPart(name);
+        const rows = groups.reduce((sum, group) => sum + group.rows, 0);
+        return { shape: shapeOf(read), partition, from, to, version, rows, groups };
+      }),
+    );
+    const isWhole =
+      found.includes(undefined) || parts.every((part) => summaries.some((one) => contains(one, part)));
+    if (isWhole || attempt === ATTEMPTS) return summaries;
+  }
+}
+
+/** The summaries of the parts that have been seen lately. */
+export class Summaries {
+  readonly #byShape = new LRUCache<string, Summary[]>({
+    maxSize: KEPT_GROUPS_IN_ALL,
+    sizeCalculation: (summaries) => sizeOf(summaries) + 1,
+  });
+
+  /** To be called when a table has changed in a way that is not understood. */
+  forget(table: string): void {
+    for (const shape of [...this.#byShape.keys()])
+      if (JSON.parse(shape)[0] === table) this.#byShape.delete(shape);
+  }
+
+  /**
+   * The extent of a change for one shape, from the summaries that came with it. Undefined if they do not tell.
+   * `before` are the table's parts before the change.
+   */
+  take(
+    shape: string,
+    given: readonly Summary[],
+    change: {
+      readonly fresh: readonly FreshPart[];
+      readonly before: readonly Part[];
+      readonly merges: Merges;
+    },
+  ): Extent | undefined {
+    const { fresh, before, merges } = change;
+    let kept = this.#byShape.get(shape) ?? [];
+    let isKnown = fresh.every(({ part }) => given.some((summary) => contains(summary, part)));
+    const changed: RowGroup[][] = [];
+    for (const summary of given) {
+      const older = kept.filter((one) => contains(summary, one));
+      // Where rows combine, a key may vanish, and a new row may leave its count as it was.
+      const isCombined = merges !== 'keep';
+      const isJustMerged = fresh.some(({ part, hasNewBlocks }) => !hasNewBlocks && contains(part, summary));
+      if (isCombined && before.some((part) => contains(summary, part) && !holds(older, part)))
+        isKnown = false;
+      changed.push(differences(older, summary, isCombined && !isJustMerged));
+      kept = [...kept.filter((one) => !overlaps(summary, one)), summary];
+    }
+    for (let size = sizeOf(kept); size > KEPT_GROUPS; ) size -= sizeOf(kept.splice(0, 1));
+    this.#byShape.set(shape, kept);
+    return isKnown ? extentOf(changed.flat()) : undefined;
+  }
+}
+
+function sizeOf(summaries: readonly Summary[]): number {
+  return summaries.reduce((sum, { groups }) => sum + groups.length, 0);
+}
+
+/** The groups whose numbers of rows differ, or all. */
+function differences(older: readonly Summary[], newer: Summary, takesAll: boolean): RowGroup[] {
+  const byKeys = new Map<string, RowGroup>();
+  for (const summary of [...older, newer]) {
+    for (const group of summary.groups) {
+      const id = JSON.stringify(group.keys);
+      const known = byKeys.get(id);
+      const rows = (known?.rows ?? 0) + (summary === newer ? group.rows : -group.rows);
+      byKeys.set(id, { ...hullOf(known, group), keys: group.keys, rows });
+    }
+  }
+  return [...byKeys.values()].filter(({ rows }) => takesAll || rows !== 0);
+}

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Statement } from '../clickhouse/database.ts';
+import type { Session } from '../guard/session.ts';
+import { quoteString } from '../sql/quote.ts';
+import type { Comparer } from './comparer.ts';
+import { activeAmong, SERVER_SQL } from './fingerprints.ts';
+import { missingFrom, readPart, signatureOf } from './parts.ts';
+
+// A statement can bring a *witness*: one more row, which lists the parts that the answering server had just before it
+// read the tables. That costs about 2 ms, so it is asked for only where it settles one of two questions.
+//
+// 1. Has the server all that the watcher has seen? Behind a balancer it may be a replica that lags.
+// 2. Has a refresh for an announcement had the rows that the watcher reports a moment later?
+
+const MARK = 'livehouse witness ';
+/** The waits before a statement is sent again. The balancer may pick another replica, or this one may catch up. */
+const RETRY_MS = [0, 20, 100, 400];
+const WITNESS_BYTES = 4 * 2 ** 20;
+
+export interface Witnessing {
+  readonly comparer: Comparer;
+  readonly tables: readonly string[];
+  /** Each statement may reach another server, so each needs its own witness. */
+  readonly hasReplicas: boolean;
+}
+
+/** The same session, but one that tells in `signatures` what it has read, and in `mayLag` whether that was too little. */
+export function witnessed(session: Session, { comparer, tables, hasReplicas }: Witnessing): Session {
+  const signatures = new Map<string, string>();
+  let hasAsked = false;
+  let isBehind = false;
+
+  async function rows<Row extends unknown[]>(statement: Statement): Promise<Row[]> {
+    if (statement.blankRow === undefined || (hasAsked && !hasReplicas)) return session.rows(statement);
+    hasAsked = true;
+    const histories = tables.map((table) => comparer.historyOf(table));
+    const known = histories.map(({ server, parts = [] }) => ({ server, parts }));
+    for (let attempt = 0; ; attempt++) {
+      const all = await session.rows<Row>(withWitness(statement, tables)).catch((error) => {
+        hasAsked = false;
+        throw error;
+      });
+      const at = all.findIndex((row) => String(row.at(-1)).startsWith(MARK));
+      const [server, ...lines] = String(all.splice(at, 1)[0]?.at(-1)).slice(MARK.length).split('\n');
+      const seen = tables.map((_, position) =>
+        lines.flatMap((line) =>
+          line.startsWith(`${position} `) ? readPart(line.slice(line.indexOf(' ') + 1)) : [],
+        ),
+      );
+      const lacksRows = known.some(
+        (listed, position) =>
+          listed.server !== server && missingFrom(seen[position] ?? [], listed.parts).length > 0,
+      );
+      if (lacksRows && !session.mayLag && attempt < RETRY_MS.length) {
+        await sleep(RETRY_MS[attempt]);
+        continue;
+      }
+      isBehind ||= lacksRows;
+      for (const [position, parts] of session.mayLag ? [] : seen.entries()) {
+        const [table, signature] = [tables[position] as string, signatureOf(parts)];
+        signatures.set(table, (signatures.get(table) ?? signature) === signature ? signature : '');
+        histories[position]?.witnessed(parts);
+      }
+      return all;
+    }
+  }
+
+  return Object.create(session, {
+    rows: { value: rows },
+    signatures: { value: signatures },
+    mayLag: { get: () => isBehind || session.mayLag },
+  });
+}
+
+/** ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. */
+function withWitness(statement: Statement, tables: readonly string[]): Statement {
+  const position = `indexOf([${tables.map(quoteString)}], concat(database, '.', table)) - 1`;
+  const witness = `SELECT concat('${MARK}', ${SERVER_SQL}, '\\n',
+      arrayStringConcat(groupArray(concat(toString(${position}), ' ', name, ' ', toString(rows))), '\\n'))
+    FROM system.parts WHERE ${activeAmong(tables)}`;
+  return {
+    ...statement,
+    sql: `SELECT ${statement.blankRow}, (${witness}) UNION ALL ${statement.sql}`,
+    maxBytes: statement.maxBytes && statement.maxBytes + WITNESS_BYTES,
+  };
+}
