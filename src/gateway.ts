@@ -127,7 +127,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const monitorOf = createMonitors(services, (task) => dispatcher.enqueue(task), statuses);
   const follow = (sources: Sources): ReturnType<typeof followingOf> =>
     followingOf({ followers, watcher, open, stopSkipping: peers.stopSkipping }, sources);
-  const timelines = new Timelines(open);
+  const timelines = new Timelines(open({ view: 'clock', established: true }));
   const admit = createAdmission(services, limiter);
   const cache = new ResultCache(settings.cacheBytes);
   const incremental = createIncremental(services);

@@ -99,7 +99,7 @@ export async function resetTables(
   dashboard: Dashboard,
   tenants: number,
 ): Promise<void> {
-  const { keyType, sortKey, kind } = dashboard;
+  const { keyType, sortKey, kind, filter } = dashboard;
   const seed = `seed_${tenants}_${keyType}_${sortKey.replace(/\W/g, '')}`;
   const key = {
     UInt32: 'n',
@@ -122,6 +122,12 @@ export async function resetTables(
     'DROP TABLE IF EXISTS visits SYNC',
     `CREATE TABLE visits CLONE AS ${seed}`,
   ];
+  // The seed's rows may be minutes old. These are as dense as they, and leave a moving window during the run.
+  if (filter.includes('MINUTE')) {
+    statements.push(
+      `INSERT INTO visits SELECT number % ${tenants}, 1, now() - rand() % 300, 1, '/', 0 FROM numbers(${5 * tenants})`,
+    );
+  }
   if (kind === 'rollup') {
     const daily =
       'SELECT tenant, toDate(ts) AS day, path, count() AS n, max(seq) AS last FROM visits GROUP BY ALL';

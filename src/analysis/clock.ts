@@ -7,6 +7,8 @@ import { findAll, nodesOf } from './walk.ts';
 /** An expression that reads no row, so that ClickHouse can work it out by itself. */
 export interface Constant {
   readonly sql: string;
+  /** For people. */
+  readonly label: string;
   readonly parameters: readonly string[];
   readonly readsClock: boolean;
 }
@@ -63,7 +65,12 @@ export function isConstant(expression: Node): boolean {
 
 export function constantOf(expression: Expression): Constant {
   const parameters = [...new Set(findAll('parameter', [expression]).map(({ name }) => name))];
-  return { sql: print(expression), parameters, readsClock: hasClock(expression) };
+  return {
+    sql: print(expression),
+    label: print(expression, (node) => (node.kind === 'constant' ? node.value : undefined)),
+    parameters,
+    readsClock: hasClock(expression),
+  };
 }
 
 /** The outermost expressions that read the clock and no row. */
@@ -73,7 +80,7 @@ export function clockConstantsIn(nodes: readonly Node[]): Call[] {
   return findAll('call', nodes, isOutermost).filter((call) => isOutermost(call) && hasClock(call));
 }
 
-function hasClock(expression: Expression): boolean {
+export function hasClock(expression: Expression): boolean {
   return findAll('call', [expression]).some(({ name }) => clockNamed(name));
 }
 

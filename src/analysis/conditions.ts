@@ -1,7 +1,5 @@
 import { type ClickHouseType, parseType } from '../clickhouse/values/types.ts';
-import { unquote } from '../sql/quote.ts';
 import { isConstant } from './clock.ts';
-import { knownValueOf } from './nodes.ts';
 import type { Column, Expression, Parameter } from './tree.ts';
 
 /** A condition that compares a bare column with something that is the same for all rows. */
@@ -12,6 +10,8 @@ export type Condition = { readonly column: Column } & (
       readonly limit: Expression;
       readonly isLower: boolean;
       readonly isStrict: boolean;
+      /** Otherwise it only compares, as in `countIf(ts > now() - 60)`, and rows that fail it matter too. */
+      readonly isFilter: boolean;
     }
 );
 
@@ -47,9 +47,9 @@ export function typeOf(node: Expression): ClickHouseType {
   return parseType('type' in node ? node.type : '');
 }
 
-/** The type of one of a parameter's values. */
-function valueTypeOf(parameter: Parameter): ClickHouseType {
-  const type = typeOf(parameter);
+/** The type of a value, or of each in a list. */
+function valueTypeOf(node: Expression): ClickHouseType {
+  const type = typeOf(node);
   return type.kind === 'array' ? type.element : type;
 }
 
@@ -64,17 +64,21 @@ export function keepsValues(from: ClickHouseType, to: ClickHouseType): boolean {
 function keyOf(column: Expression, value: Expression): Condition | undefined {
   const parameter = parameterIn(value);
   if (!isBare(column) || !parameter) return undefined;
-  const isComparable = KEY_KINDS[typeOf(column).kind]?.includes(valueTypeOf(parameter).kind);
+  const isComparable = [value, parameter].every((one) =>
+    KEY_KINDS[typeOf(column).kind]?.includes(valueTypeOf(one).kind),
+  );
   return isComparable ? { kind: 'key', column, parameter } : undefined;
 }
 
-/** A parameterised view casts its arguments. */
+/** Sees through conversions that keep the value, such as those with which a parameterised view takes its arguments. */
 function parameterIn(node: Expression | undefined): Parameter | undefined {
   if (node?.kind === 'parameter') return node;
-  if (node?.kind !== 'call' || node.name !== '_CAST') return undefined;
+  if (node?.kind !== 'call' || !/^(_?CAST|toU?Int\d+|toUUID)$/.test(node.name)) return undefined;
   const parameter = parameterIn(node.args[0]);
-  const target = parseType(unquote(knownValueOf(node.args[1]) ?? "''"));
-  return parameter && keepsValues(typeOf(parameter), target) ? parameter : undefined;
+  const [from, to] = [parameter && typeOf(parameter), typeOf(node)];
+  return from && (keepsValues(from, to) || (from.kind === 'string' && to.kind === 'uuid'))
+    ? parameter
+    : undefined;
 }
 
 function boundOf(
@@ -85,5 +89,5 @@ function boundOf(
 ): Condition | undefined {
   const isTime = (node: Expression): boolean => /^(time|date)$/.test(typeOf(node).kind);
   if (!isBare(column) || !isTime(column) || !isTime(limit) || !isConstant(limit)) return undefined;
-  return { kind: 'bound', column, limit, isLower, isStrict };
+  return { kind: 'bound', column, limit, isLower, isStrict, isFilter: true };
 }

@@ -1,5 +1,5 @@
 import { type Kind, parseType } from '../clickhouse/values/types.ts';
-import { type Constant, clockConstantsIn, constantOf, isPredictable } from './clock.ts';
+import { type Constant, clockConstantsIn, constantOf, isConstant, isPredictable } from './clock.ts';
 import { type Condition, keepsValues, typeOf } from './conditions.ts';
 import { about, readColumns } from './defaults.ts';
 import type { Lineage } from './lineage.ts';
@@ -25,7 +25,7 @@ export interface Footprint {
   readonly isRepeatable: boolean;
 }
 
-/** One read of a table. A row matters to it only if it meets all the keys and all the bounds. */
+/** One read of a table. A row matters to it only if it meets all the keys, and all the bounds that filter. */
 export interface Read {
   readonly table: TableDefinition['id'];
   readonly definition: Pick<TableDefinition, 'database' | 'name'>;
@@ -60,6 +60,8 @@ export interface TimeBound {
   readonly isDate: boolean;
   readonly isLower: boolean;
   readonly isStrict: boolean;
+  /** Otherwise the SQL only compares with it, and rows beyond it matter too. */
+  readonly isFilter: boolean;
   /** It moves with the clock, and alters a result only when one of this read's rows crosses it. */
   readonly isSliding: boolean;
 }
@@ -109,7 +111,8 @@ export async function readFootprint(lineage: Lineage, owned: readonly OwnedTree[
       for (const one of conditions)
         if (one.kind === 'bound' && !unexplained.has(one.limit)) sliding.add(one.limit);
       // Nearly every insert is above a lower bound, so finding that out would only delay the refresh.
-      const isSelective = keys.length > 0 || time?.bounds.some(({ isLower }) => !isLower);
+      const isSelective =
+        keys.length > 0 || time?.bounds.some(({ isLower, isFilter }) => isFilter && !isLower);
       const read: Read = {
         table: id,
         definition: { database, name },
@@ -122,9 +125,7 @@ export async function readFootprint(lineage: Lineage, owned: readonly OwnedTree[
       };
       reads.set(JSON.stringify(read), read);
     }
-    for (const constant of clockConstantsIn([tree])
-      .filter((node) => !sliding.has(node))
-      .map(constantOf)) {
+    for (const constant of stepsIn(tree, sliding)) {
       clock.set(constant.sql, constant);
       hasLookupArguments ||= lookup !== undefined && constant.parameters.length > 0;
     }
@@ -148,7 +149,7 @@ async function conditionsHeldBy(
   if (!storage) return [[], `the ${definition.engine} engine does not tell new rows from old. Use MergeTree`];
   if (storage.merges === 'alter') return [[], 'its engine, or the TTL of a column, alters rows in a merge'];
   if (
-    storage.merges === 'combine' &&
+    storage.merges !== 'keep' &&
     lineage.settings.some(({ name, value }) => name === 'final' && value !== '0')
   )
     return [[], "with final = 1 in the user's profile, the rows of a new part cannot be read as they are"];
@@ -173,6 +174,26 @@ async function conditionsHeldBy(
   return [held, obstacle && `the filter comes after ${obstacle}. Repeat it where the table is read`];
 }
 
+/** The clock's constants, but for those given. One that is only compared with a date matters only around midnight. */
+function stepsIn(tree: Tree, except: ReadonlySet<Expression>): Constant[] {
+  const besideDate = findAll('call', [tree])
+    .filter(
+      ({ name, args }) =>
+        /^(greater|less)(OrEquals)?$/.test(name) &&
+        args.some((arg) => typeOf(arg).kind === 'date' && !isConstant(arg)),
+    )
+    .flatMap(({ args }) => args.filter((arg) => typeOf(arg).kind === 'time'));
+  return clockConstantsIn([tree])
+    .filter((node) => !except.has(node))
+    .map((node) => {
+      const constant = constantOf(node);
+      if (!besideDate.includes(node)) return constant;
+      const days = [-1, 0, 1].map((step) => `addDays(toDate(${constant.sql}), ${step})`);
+      const outcomes = days.flatMap((day) => [`${day} < ${constant.sql}`, `${day} > ${constant.sql}`]);
+      return { ...constant, sql: `tuple(${days[1]}, ${outcomes})`, label: `the date of ${constant.label}` };
+    });
+}
+
 /** A time of day says more than a date. */
 function boundsOnOneColumn(conditions: readonly Condition[]): Condition[] {
   const bounds = conditions.filter(({ kind }) => kind === 'bound');
@@ -180,7 +201,7 @@ function boundsOnOneColumn(conditions: readonly Condition[]): Condition[] {
   return bounds.filter(({ column }) => column.name === chosen?.column.name);
 }
 
-/** Comparing a date with a time takes a time zone, which only ClickHouse knows. */
+/** Only times are compared as plain numbers. A date changes once a day anyway, and where it begins depends on a zone. */
 function isExact(bound: Condition & { kind: 'bound' }): boolean {
   return [bound.column, bound.limit].every((node) => typeOf(node).kind === 'time');
 }
@@ -200,10 +221,10 @@ function timeOf(conditions: readonly Condition[], unexplained: ReadonlySet<Expre
     column && {
       column: column.name,
       isDate: typeOf(column).kind === 'date',
-      bounds: bounds.map(({ limit: node, isLower, isStrict }) => {
+      bounds: bounds.map(({ limit: node, isLower, isStrict, isFilter }) => {
         const limit = constantOf(node);
         const isSliding = limit.readsClock && !unexplained.has(node);
-        return { limit, isDate: typeOf(node).kind === 'date', isLower, isStrict, isSliding };
+        return { limit, isDate: typeOf(node).kind === 'date', isLower, isStrict, isFilter, isSliding };
       }),
     }
   );

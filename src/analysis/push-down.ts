@@ -1,3 +1,4 @@
+import { hasClock } from './clock.ts';
 import { type Condition, conditionOf, isBare, keepsValues, typeOf } from './conditions.ts';
 import { print } from './print.ts';
 import type { Column, Expression, Join, Node, Query, Source, Table } from './tree.ts';
@@ -107,7 +108,8 @@ export function pushDown(roots: readonly Node[]): PushedDown {
     const grouped = pass(and(limited, query.having), 'an aggregation', (column) =>
       !isAggregating(query) || (!query.totals && holds(query.groupBy, column)) ? column : undefined,
     );
-    visit(query.from, within(query.from, and(grouped, [...query.prewhere, ...query.where])));
+    const filter = within(query.from, and(grouped, [...query.prewhere, ...query.where]));
+    visit(query.from, { ...filter, conditions: [...filter.conditions, ...comparisonsIn(query, filter)] });
   }
 
   function visitJoin(join: Join, outer: Filter): void {
@@ -132,9 +134,11 @@ export function pushDown(roots: readonly Node[]): PushedDown {
     }
   }
 
-  /** Drops the conditions on other sources' columns, such as those that an ARRAY JOIN makes. */
+  /** Drops the conditions on other sources' columns, such as those of an ARRAY JOIN or of an enclosing query. */
   function within(source: Source, filter: Filter): Filter {
-    return pass(filter, 'an ARRAY JOIN', (column) => (isOf(source, column) ? column : undefined));
+    return pass(filter, 'an ARRAY JOIN or a correlated subquery', (column) =>
+      isOf(source, column) ? column : undefined,
+    );
   }
 
   visitWithin(roots);
@@ -146,6 +150,19 @@ function and(filter: Filter, conditions: readonly Expression[]): Filter {
     ...filter,
     conditions: [...filter.conditions, ...conditions.flatMap((one) => conditionOf(one) ?? [])],
   };
+}
+
+/** The other places where a query compares its table's time with the clock. Their outcome changes only as a row crosses. */
+function comparisonsIn(query: Query, { conditions }: Filter): Condition[] {
+  if (query.from.kind !== 'table' || query.orderBy.some(({ fill }) => fill)) return [];
+  const filters = conditions.filter((one) => one.kind === 'bound').map(({ limit }) => limit);
+  return callsOf(query)
+    .map(conditionOf)
+    .filter((one) => one?.kind === 'bound')
+    .filter(
+      ({ column, limit }) => column.source === query.from.id && !filters.includes(limit) && hasClock(limit),
+    )
+    .map((bound) => ({ ...bound, isFilter: false }));
 }
 
 function isOf(source: Source, column: Column): boolean {

@@ -1,14 +1,16 @@
 import type { Database } from '../clickhouse/database.ts';
+import { quoteString } from '../sql/quote.ts';
 import { nameOf, splitAt, tokenize } from '../sql/tokens.ts';
 import { IN_LOCAL_DATABASE } from './system-tables.ts';
 
 /**
  * What a merge does to the rows of its parts, until a TTL or a delete is due.
  * - `keep`: nothing.
- * - `combine`: it replaces, sums or cancels rows that have one sort key.
+ * - `combine`: it makes one row of those that have one sort key.
+ * - `cancel`: the same, but it may leave none.
  * - `alter`: something that cannot be followed.
  */
-export type Merges = 'keep' | 'combine' | 'alter';
+export type Merges = 'keep' | 'combine' | 'cancel' | 'alter';
 
 /** How a table of the MergeTree family holds its rows. */
 export interface Storage {
@@ -18,25 +20,44 @@ export interface Storage {
   readonly isReplicated: boolean;
 }
 
-const COMBINING = /^(Replacing|Summing|Aggregating|Coalescing|(Versioned)?Collapsing)MergeTree$/;
+const QUOTED = /'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`/;
+const REPLICATED = /^(Replicated|Shared)/;
+const ENGINES: Readonly<Record<string, Merges>> = {
+  MergeTree: 'keep',
+  ReplacingMergeTree: 'combine',
+  AggregatingMergeTree: 'combine',
+  CoalescingMergeTree: 'combine',
+  SummingMergeTree: 'cancel',
+  CollapsingMergeTree: 'cancel',
+  VersionedCollapsingMergeTree: 'cancel',
+};
+
+export function isReplicated({ engine }: { readonly engine: string }): boolean {
+  return REPLICATED.test(engine);
+}
 
 /** Of every table in the MergeTree family, by `database.table`. */
 export async function readStorages(database: Database): Promise<Map<string, Storage>> {
+  const unquoted = (column: string): string =>
+    `replaceRegexpAll(${column}, ${quoteString(QUOTED.source)}, '')`;
   // A column's TTL shows only in the statement, before the engine.
-  const rows = await database.rows<[id: string, engine: string, sortKey: string, altersRows: number]>({
-    sql: `SELECT concat(database, '.', name), engine, sorting_key,
-        countSubstrings(create_table_query, ' TTL ') > countSubstrings(engine_full, ' TTL ')
-          OR position(engine_full, ' UNIQUE KEY ') > 0
+  const rows = await database.rows<
+    [id: string, engine: string, sortKey: string, alters: number, cleans: number]
+  >({
+    sql: `WITH ${unquoted('create_table_query')} AS statement, ${unquoted('engine_full')} AS clauses
+      SELECT concat(database, '.', name), engine, sorting_key,
+        countSubstrings(statement, ' TTL ') > countSubstrings(clauses, ' TTL ') OR clauses LIKE '% UNIQUE KEY %',
+        match(clauses, 'merge_with_cleanup|clean_deleted_rows')
       FROM system.tables WHERE ${IN_LOCAL_DATABASE} AND endsWith(engine, 'MergeTree')`,
   });
   return new Map(
-    rows.map(([id, fullEngine, sortKey, altersRows]) => {
-      const engine = fullEngine.replace(/^(Replicated|Shared)/, '');
-      const known = engine === 'MergeTree' ? 'keep' : COMBINING.test(engine) ? 'combine' : 'alter';
+    rows.map(([id, engine, sortKey, alters, cleans]) => {
+      const usual = ENGINES[engine.replace(REPLICATED, '')] ?? 'alter';
+      const merges = alters ? 'alter' : cleans && usual === 'combine' ? 'cancel' : usual;
       const sortedBy = splitAt(tokenize(sortKey), ',').flatMap(([name, ...rest]) =>
         rest.length === 0 ? (nameOf(name) ?? []) : [],
       );
-      return [id, { merges: altersRows ? 'alter' : known, sortedBy, isReplicated: engine !== fullEngine }];
+      return [id, { merges, sortedBy, isReplicated: isReplicated({ engine }) }];
     }),
   );
 }

@@ -67,7 +67,7 @@ export class Clock {
 
   /** Whether rows with these times lie outside some bound, from now until just before `untilMs`. */
   async excludes(time: Time, params: Params, rows: TimeSpan, untilMs: number): Promise<boolean> {
-    for (const { limit, isDate, isLower, isStrict } of time.bounds) {
+    for (const { limit, isDate, isLower, isStrict } of time.bounds.filter(({ isFilter }) => isFilter)) {
       const timeline = await this.timelines.of(limit, params, true);
       if (!timeline) continue;
       // The server's clock is a little ahead of the timeline's, so the coming second counts as now.

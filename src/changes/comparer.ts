@@ -6,7 +6,7 @@ import type { Extent } from './extent.ts';
 import type { Listing, Snapshot } from './fingerprints.ts';
 import type { NewRows } from './follower.ts';
 import type { Followers } from './followers.ts';
-import { type Part, signatureOf } from './parts.ts';
+import { contains, type Part, signatureOf } from './parts.ts';
 import type { Subject } from './subject.ts';
 import { Summaries } from './summaries.ts';
 import { TableHistory } from './table-history.ts';
@@ -14,6 +14,8 @@ import { TableHistory } from './table-history.ts';
 /** A server that has not answered for this long no longer counts as one of the replicas. */
 const SERVER_LIFE_MS = 600_000;
 const MOST_SERVERS = 32;
+/** A listing is at most this old when it is taken in, as it waits for its extents and for Redis. */
+const LISTING_AGE_MS = 3000;
 
 /** What one server showed last. Replicas differ in UUIDs and paths, so each is compared with itself. */
 interface Seen {
@@ -106,7 +108,7 @@ export class Comparer {
     const { table } = listing;
     const merges = read.storage?.merges ?? 'alter';
     const history = this.historyOf(table);
-    const { parts: before = [], hash } = history;
+    const { parts: before = [], hash, adoptedMs } = history;
     const step = history.stepTo(listing, snapshot, merges);
     if (step.kind === 'behind') return undefined;
     history.adopt(listing, snapshot, step.parts);
@@ -123,6 +125,15 @@ export class Comparer {
       const given = own.filter((summary) => summary.shape === shape);
       extents.set(shape, this.#summaries.take(shape, given, { fresh, before, merges }));
     }
-    return { table, extents, signature: signatureOf(parts) };
+    // A part that was merged after the listing is summarised with rows that the listing lacks.
+    const isAsListed = own.every((summary) => parts.some((part) => contains(part, summary)));
+    const isMergedUnseen =
+      !isAsListed || fresh.some(({ part, hasNewBlocks }) => hasNewBlocks && part.from < part.to);
+    return {
+      table,
+      extents,
+      signature: isAsListed ? signatureOf(parts) : undefined,
+      cancelledSinceMs: merges === 'cancel' && isMergedUnseen ? adoptedMs - LISTING_AGE_MS : undefined,
+    };
   }
 }

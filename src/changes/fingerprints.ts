@@ -17,7 +17,7 @@ export interface Snapshot {
   readonly server: string;
   /** By the server's clock. */
   readonly atSeconds: number;
-  /** Covers which tables exist on the server. Undefined if only parts were asked for. */
+  /** Covers which tables and row policies exist on the server. Undefined if only parts were asked for. */
   readonly layout: string | undefined;
   /** Every table that was asked about. One that does not exist has empty fingerprints. */
   readonly listings: readonly Listing[];
@@ -43,6 +43,7 @@ export interface Listing {
 export interface Grants {
   readonly parts: boolean;
   readonly dictionaries: boolean;
+  readonly policies: boolean;
 }
 
 export interface SnapshotRequest {
@@ -54,7 +55,11 @@ export interface SnapshotRequest {
 }
 
 export async function readGrants(database: Database): Promise<Grants> {
-  return { parts: await mayRead(database, 'parts'), dictionaries: await mayRead(database, 'dictionaries') };
+  return {
+    parts: await mayRead(database, 'parts'),
+    dictionaries: await mayRead(database, 'dictionaries'),
+    policies: await mayRead(database, 'row_policies'),
+  };
 }
 
 /** Fingerprints the tables in one request, which reads nothing but what ClickHouse keeps in memory. */
@@ -106,6 +111,7 @@ function fingerprintsSql(tables: readonly string[], grants: Grants): string {
     `SELECT ${id}, 0, cityHash64(ifNull(total_rows, 0), ifNull(total_bytes, 0))
       FROM system.tables
       WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
+    grants.policies && "SELECT '', 0, cityHash64(name) FROM system.row_policies",
     // The time is in whole seconds, and another load may follow within one. So its passing is a change too.
     grants.dictionaries &&
       `SELECT ${id}, 0, cityHash64(last_successful_update_time, last_successful_update_time < now())

@@ -1,6 +1,7 @@
 import type { Read } from '../analysis/footprint.ts';
 import type { Sources } from '../analysis/sources.ts';
 import { ClientError } from '../errors.ts';
+import type { Session } from '../guard/session.ts';
 import { ALL_TIME, type Extent, type KeyValues, shapeOf, spanIn, type TimeSpan } from './extent.ts';
 
 /** Word that some rows may differ from before. */
@@ -16,8 +17,22 @@ export interface NewRows {
   readonly table: string;
   /** By shape. A read whose shape has none may be concerned by any row. */
   readonly extents: ReadonlyMap<string, Extent | undefined>;
-  /** That of the table's parts afterwards. A refresh that saw the same has had these rows. */
-  readonly signature: string;
+  /** That of the table's parts afterwards, if it is known. A refresh that saw the same has had these rows. */
+  readonly signature: string | undefined;
+  /**
+   * Rows may have come and cancelled each other since this monotonic time, unseen. They are in no extent, yet a query
+   * in between may have read them.
+   */
+  readonly cancelledSinceMs: number | undefined;
+}
+
+/** Whether a query that saw these signatures has had the rows. */
+export function isCoveredBy(
+  signatures: Session['signatures'],
+  table: string,
+  signature: string | undefined,
+): boolean {
+  return signature !== undefined && signature === signatures?.get(table);
 }
 
 /** The times of the new rows that a read of their table sees with these values, or undefined if it sees none. */

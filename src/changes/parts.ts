@@ -28,7 +28,7 @@ export interface FreshPart {
   readonly hasNewBlocks: boolean;
 }
 
-/** A row of `system.parts`, as `readPart` takes it. A witness has only the first two fields. */
+/** A row of `system.parts` as the text that `readPart` takes. There, all after the name may be left out. */
 export const PART_SQL = `concat(name, ' ', toString(rows), ' ', toString(bytes_on_disk), ' ',
   toString(if(has_lightweight_delete, 1, arrayMin(arrayFilter(at -> at > 0, CAST(arrayConcat(
     [delete_ttl_info_min], \`rows_where_ttl_info.min\`, \`group_by_ttl_info.min\`) AS Array(UInt32)))))))`;

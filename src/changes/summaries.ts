@@ -95,10 +95,10 @@ export class Summaries {
     const changed: RowGroup[][] = [];
     for (const summary of given) {
       const older = kept.filter((one) => contains(summary, one));
-      // Where rows combine, a key may vanish, and a new row may leave its count as it was.
+      // Where rows combine, a new row may leave its key's count as it was. Where they cancel, a key may vanish.
       const isCombined = merges !== 'keep';
       const isJustMerged = fresh.some(({ part, hasNewBlocks }) => !hasNewBlocks && contains(part, summary));
-      if (isCombined && before.some((part) => contains(summary, part) && !holds(older, part)))
+      if (merges === 'cancel' && before.some((part) => contains(summary, part) && !holds(older, part)))
         isKnown = false;
       changed.push(differences(older, summary, isCombined && !isJustMerged));
       kept = [...kept.filter((one) => !overlaps(summary, one)), summary];

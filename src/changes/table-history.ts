@@ -4,6 +4,7 @@ import { contains, type FreshPart, freshParts, missingFrom, type Part, readPart,
 
 /** How long replicas may disagree before that is taken for a change of its own. */
 const PATIENCE_MS = 5000;
+const KEPT_HASHES = 64;
 
 /** What has happened to a table between two listings. */
 export type Step =
@@ -19,8 +20,10 @@ export class TableHistory {
   parts: readonly Part[] | undefined;
   hash: string | undefined;
   server = '';
+  /** When a listing was last taken in, by the monotonic clock. */
+  adoptedMs = Number.NEGATIVE_INFINITY;
   #atSeconds = 0;
-  #adoptedMs = Number.NEGATIVE_INFINITY;
+  #olderHashes: readonly (string | undefined)[] = [];
   /** Parts that a refresh has read and no listing has had yet, and since when. */
   readonly #unlisted = new Map<string, { part: Part; sinceMs: number }>();
 
@@ -28,12 +31,14 @@ export class TableHistory {
     const before = this.parts;
     if (before && listing.hash === this.hash) return { kind: 'rows', parts: before, fresh: [] };
     const listed = listing.parts?.split('\n').filter(Boolean).map(readPart);
+    const isPatient = performance.now() < this.adoptedMs + PATIENCE_MS;
+    // Two listings can overtake each other.
+    if (before && !listed && isPatient && this.#olderHashes.includes(listing.hash)) return { kind: 'behind' };
     if (!before || !listed) return { kind: 'anything', parts: listed };
 
     const isOtherServer = server !== this.server;
     const mayBeOlder = isOtherServer || atSeconds < this.#atSeconds;
     if (mayBeOlder && missingFrom(listed, before).length > 0) {
-      const isPatient = performance.now() < this.#adoptedMs + PATIENCE_MS;
       return isPatient ? { kind: 'behind' } : { kind: 'anything', parts: listed };
     }
     const parts = mayBeOlder ? mergedLike(before, listed) : listed;
@@ -47,9 +52,11 @@ export class TableHistory {
   }
 
   adopt(listing: Listing, { server, atSeconds }: Origin, parts: readonly Part[] | undefined): void {
+    if (listing.hash !== this.hash)
+      this.#olderHashes = [this.hash, ...this.#olderHashes].slice(0, KEPT_HASHES);
     Object.assign(this, { parts, hash: listing.hash, server });
     this.#atSeconds = atSeconds;
-    this.#adoptedMs = performance.now();
+    this.adoptedMs = performance.now();
     if (this.#unlisted.size === 0 || !parts) return;
     const still = missingFrom(
       parts,
@@ -68,7 +75,7 @@ export class TableHistory {
   /** Whether a refresh has read rows that have since gone unseen, or that its replica has yet to drop. It says so once. */
   takeUnlisted(): boolean {
     const isOverdue = [...this.#unlisted.values()].some(
-      ({ sinceMs }) => sinceMs + PATIENCE_MS < this.#adoptedMs,
+      ({ sinceMs }) => sinceMs + PATIENCE_MS < this.adoptedMs,
     );
     if (isOverdue) this.#unlisted.clear();
     return isOverdue;

@@ -1,8 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { type Constant, withClockAt } from '../analysis/clock.ts';
-import type { Params } from '../clickhouse/database.ts';
+import type { Database, Params } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
-import type { OpenSession } from '../guard/session.ts';
 import { unquote } from '../sql/quote.ts';
 
 /** A timeline reaches this far back and ahead. */
@@ -44,7 +43,7 @@ export class Timelines {
   });
   readonly #asked = new Map<string, Promise<Timeline | undefined>>();
 
-  constructor(private readonly open: OpenSession) {}
+  constructor(private readonly database: Database) {}
 
   /**
    * A time's values are epoch seconds, and a date's are days. Those of anything else only tell when it changes.
@@ -85,9 +84,7 @@ export class Timelines {
     const number = isTime ? `toFloat64(${value})` : `toUInt32(cityHash64(ifNull(cityHash64(${value}), 0)))`;
     const count = readsClock ? PAST_SECONDS + FUTURE_SECONDS : 1;
     type Float = number | string | null;
-    const [[now, all] = [0, []]] = await this.open({ view: 'clock', established: true }).rows<
-      [Float, Float[]]
-    >({
+    const [[now, all] = [0, []]] = await this.database.rows<[Float, Float[]]>({
       sql: `WITH now64(6) AS __now SELECT toFloat64(__now), arrayMap(__second -> ${number}, range(${count}))`,
       params,
     });

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Statement } from '../clickhouse/database.ts';
+import { failure } from '../clickhouse/failures.ts';
 import type { Session } from '../guard/session.ts';
 import { quoteString } from '../sql/quote.ts';
 import type { Comparer } from './comparer.ts';
@@ -41,6 +42,7 @@ export function witnessed(session: Session, { comparer, tables, hasReplicas }: W
         throw error;
       });
       const at = all.findIndex((row) => String(row.at(-1)).startsWith(MARK));
+      if (at < 0) throw failure('statement', 'The answer lacks its witness.');
       const [server, ...lines] = String(all.splice(at, 1)[0]?.at(-1)).slice(MARK.length).split('\n');
       const seen = tables.map((_, position) =>
         lines.flatMap((line) =>

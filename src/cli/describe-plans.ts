@@ -1,20 +1,27 @@
+import type { Constant } from '../analysis/clock.ts';
 import type { Read } from '../analysis/footprint.ts';
 import { defaultEveryMs, type Sources } from '../analysis/sources.ts';
 import type { Definition } from '../catalog/definitions.ts';
-import type { Database } from '../clickhouse/database.ts';
+import { Timelines } from '../changes/timelines.ts';
+import type { Database, Params } from '../clickhouse/database.ts';
 import { explainIncremental } from '../loaders/incremental/incremental.ts';
 import type { ViewPlan } from '../plans/plan.ts';
 import type { Plans } from '../plans/plan-catalog.ts';
 import { formatDuration } from '../units.ts';
 
+/** A value that changes this often in an hour does so about each second. */
+const EACH_SECOND_STEPS = 1000;
+
 type Fact = readonly [label: string, text: string];
 
 /** What the gateway will do for each field, as `check` prints it. */
 export async function describePlans(database: Database, plans: Plans): Promise<string> {
+  const timelines = new Timelines(database);
   const views: string[] = [];
   for (const view of plans.views) {
+    const clock: Fact = ['clock', await describeClock(timelines, view)];
     const refresh: Fact = ['refresh', await explainIncremental(database, view)];
-    views.push(section('view', view, [...sourceFacts(view.followed), ...viewFacts(view), refresh]));
+    views.push(section('view', view, [...sourceFacts(view.followed), clock, ...viewFacts(view), refresh]));
   }
   const feeds = plans.feeds.map((feed) =>
     section('feed', feed, [
@@ -53,17 +60,27 @@ function sourceFacts({ tables, polled, footprint }: Sources): Fact[] {
 /** Which new rows cause a refresh. */
 function describeRead({ table, lookup, keys, time, whyAll }: Read): string {
   if (whyAll) return `${table}: all, as ${whyAll}.`;
-  const sides = [...new Set(time?.bounds.map(({ isLower }) => (isLower ? 'lower' : 'upper')))].sort();
+  const filters = time?.bounds.filter(({ isFilter }) => isFilter) ?? [];
+  const sides = [...new Set(filters.map(({ isLower }) => (isLower ? 'lower' : 'upper')))].sort();
   const conditions = [
     ...keys.map(
       ({ column, parameter }) => `${column} matches ${lookup ? `what ${lookup} looks up` : `{${parameter}}`}`,
     ),
-    ...(time ? [`${time.column} meets its ${sides.join(' and ')} bound`] : []),
+    ...(time && sides.length > 0 ? [`${time.column} meets its ${sides.join(' and ')} bound`] : []),
   ];
   return `${table}: only where ${conditions.join(' and ')}`;
 }
 
-function describeClock({ definition, followed }: ViewPlan): string {
+async function describeStep(timelines: Timelines, constant: Constant, params: Params): Promise<string> {
+  const steps = (await timelines.of(constant, params, false))?.values.length ?? 0;
+  if (steps < EACH_SECOND_STEPS) return `when ${constant.label} changes`;
+  return `every 1s, as ${constant.label} keeps changing. Round it, as toStartOfMinute() does`;
+}
+
+async function describeClock(
+  timelines: Timelines,
+  { definition, followed, sampleParams }: ViewPlan,
+): Promise<string> {
   if (definition.everyMs !== undefined) return `every ${formatDuration(definition.everyMs)}`;
   const { footprint, readsClock } = followed;
   const everyMs = defaultEveryMs(followed);
@@ -72,7 +89,7 @@ function describeClock({ definition, followed }: ViewPlan): string {
     return `${every}${readsClock ? ', as the SQL reads the time' : ''}`;
   const sliding = footprint.reads.filter(({ time }) => time?.bounds.some(({ isSliding }) => isSliding));
   const reasons = [
-    ...footprint.clock.map(({ sql }) => `when ${sql.replace(/_CAST\(([^(),]+), '\w+'\)/g, '$1')} changes`),
+    ...(await Promise.all(footprint.clock.map((one) => describeStep(timelines, one, sampleParams)))),
     ...sliding.map(({ time }) => `when a row's ${time?.column} crosses a bound`),
     every && `${every}, as ${footprint.inexact}`,
   ];
@@ -82,7 +99,6 @@ function describeClock({ definition, followed }: ViewPlan): string {
 function viewFacts(view: ViewPlan): Fact[] {
   const { batchBy, key, throttleMs } = view.definition;
   return [
-    ['clock', describeClock(view)],
     ['throttle', throttleMs > 0 ? formatDuration(throttleMs) : 'none'],
     ['batching', batchBy ? `by ${batchBy}, on the column ${view.keyColumns[0]}` : 'none'],
     ['diffs', key ? `by ${key.join(', ')}` : 'none'],

@@ -34,7 +34,7 @@ export class Pace {
     const needsClock =
       typeof sources.footprint === 'string' ||
       sources.footprint.clock?.length !== 0 ||
-      bounds.some(({ isSliding, isLower }) => isSliding && !isLower);
+      bounds.some(({ isSliding, isLower, isFilter }) => isSliding && !(isLower && isFilter));
     const everyMs = needsClock ? blindEveryMs(sources) : defaultEveryMs(sources);
     return Math.min(everyMs, listsRows ? SETTLE_MS : Number.POSITIVE_INFINITY);
   }

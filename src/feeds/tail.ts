@@ -1,6 +1,6 @@
 import { EventEmitter, once } from 'node:events';
 import type { Sources } from '../analysis/sources.ts';
-import { type Change, type Follower, type Following, heldError } from '../changes/follower.ts';
+import { type Change, type Follower, type Following, heldError, isCoveredBy } from '../changes/follower.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
 import type { ViewMonitor } from '../live/monitor.ts';
@@ -63,6 +63,7 @@ export class Tail implements Follower, Scheduled {
   #pace!: Pace;
   /** How many changes may have concerned it, its start included. */
   #changes = 1;
+  #touchedAtMs = 0;
   /** Of the last sweep that worked: the changes that it covered, and what it saw. */
   #swept: { changes: number; isComplete: boolean; signatures?: Session['signatures'] } = {
     changes: 0,
@@ -109,8 +110,9 @@ export class Tail implements Follower, Scheduled {
   }
 
   changed({ heardAtMs, rows }: Change): void {
-    const isRead = rows && rows.signature === this.#swept.signatures?.get(rows.table);
-    if (rows && (isRead || !this.#pace.isTouchedBy(rows))) {
+    const isTouched = !rows || this.#pace.isTouchedBy(rows);
+    if (isTouched) this.#touchedAtMs = heardAtMs;
+    if (!isTouched || (rows && isCoveredBy(this.#swept.signatures, rows.table, rows.signature))) {
       this.parts.monitor.skipped(1);
       return;
     }
@@ -170,14 +172,14 @@ export class Tail implements Follower, Scheduled {
 
   /** Sweeps with no change to call for it, if it is idle. */
   spotCheck(): Judge | undefined {
-    const [changes, bytes] = [this.#changes, this.head?.bytes];
+    const [startMs, bytes] = [performance.now(), this.head?.bytes];
     const isIdle =
-      this.#scheduler.schedule.dueMs === Number.POSITIVE_INFINITY && this.#swept.changes === changes;
+      this.#scheduler.schedule.dueMs === Number.POSITIVE_INFINITY && this.#swept.changes === this.#changes;
     if (!isIdle || this.isStale) return undefined;
     this.#bookmark = undefined;
     this.#scheduler.apply({ type: 'due', atMs: performance.now() });
     return () => {
-      if (this.#changes > changes || this.isStale || this.#closed.signal.aborted) return undefined;
+      if (this.#touchedAtMs >= startMs || this.isStale || this.#closed.signal.aborted) return undefined;
       return this.head?.bytes === bytes ? 'same' : 'differs';
     };
   }

@@ -6,7 +6,7 @@ import type { Content } from '../loaders/content.ts';
 /** New rows that have an instance's keys. */
 export interface Hit extends TimeSpan {
   /** That of the table's parts after the last of them. */
-  readonly signature: string;
+  readonly signature: string | undefined;
 }
 
 /** What an instance's result rests on, and what has happened since. It decides whether a refresh can be skipped. */
@@ -28,6 +28,8 @@ export class Basis {
   signatures: ReadonlyMap<string, string> | undefined;
   /** When the last query began. Like the times below, it is monotonic. */
   loadedMs = 0;
+  /** When its last query was taken in, if that changed the result. */
+  changedMs: number | undefined;
   /** The clock has not altered the result up to here. */
   checkedMs = 0;
   /** The clock, or `every`, calls for a query from here on. */

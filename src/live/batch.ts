@@ -177,9 +177,8 @@ export class Batch implements GroupHost, Groups {
     run.instances.forEach((instance, position) => {
       const outcome = outcomes[position];
       if (!outcome) return;
-      const before = instance.result;
       accept(instance, outcome, asOf, mayLag, NO_SOURCE);
-      const expiresAtMs = this.view.skipping.loaded(instance, expiry, signatures, instance.result !== before);
+      const expiresAtMs = this.view.skipping.loaded(instance, expiry, signatures);
       if (!instance.error && !mayLag) instance.failures = 0;
       instance.expiresAtMs = instance.error || mayLag ? retryAtMs(instance, chance) : expiresAtMs;
       instance.notify();
@@ -225,12 +224,17 @@ export class Batch implements GroupHost, Groups {
     return (instance, outcome, asOf, stale, source) => {
       instance.startedTick = startedTick;
       instance.isLent = false;
+      const before = instance.result;
       instance.accept(
         outcome,
         asOf,
         stale || (lateAt !== undefined && startedTick < instance.momentOf(lateAt).changedTick),
       );
-      this.view.skipping.received(instance, outcome instanceof ClientError ? {} : outcome);
+      this.view.skipping.received(
+        instance,
+        outcome instanceof ClientError ? {} : outcome,
+        instance.result !== before,
+      );
       if (outcome instanceof ClientError) return;
       instance.source = source;
       this.established = true;

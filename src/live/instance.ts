@@ -107,6 +107,11 @@ export class Instance {
     return this.startedTick <= this.urgentTick;
   }
 
+  /** Its last refresh gave a result, which has not been marked stale. */
+  get isFresh(): boolean {
+    return this.result?.facts.stale === false && !this.error;
+  }
+
   get hasAnswer(): boolean {
     return this.result !== undefined || this.failure !== undefined;
   }

@@ -28,7 +28,8 @@ export async function sift(
   const instances: Instance[] = [];
   let [idle, skipped, isForClock] = [0, 0, true];
   for (const [position, instance] of all.entries()) {
-    const need = needs[position];
+    // It may have been marked stale meanwhile, and only a query takes that mark off.
+    const need = instance.isFresh ? needs[position] : 'rows';
     const isAwaited =
       need === 'clock' && [...instance.listeners].some(({ isQuery, clientId }) => isQuery && clientId);
     const isIdle = need === 'clock' && !isAwaited && instance.basis.loadedMs < now.atMs - IDLE_MS;

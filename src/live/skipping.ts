@@ -1,8 +1,8 @@
 import type { Footprint, Read } from '../analysis/footprint.ts';
 import { blindEveryMs, defaultEveryMs, type Sources } from '../analysis/sources.ts';
 import type { Clock, Outlook } from '../changes/clock.ts';
-import { hullOf, type KeyValues, valuesOf } from '../changes/extent.ts';
-import { type NewRows, timesOf } from '../changes/follower.ts';
+import { ALL_TIME, hullOf, type KeyValues, valuesOf } from '../changes/extent.ts';
+import { isCoveredBy, type NewRows, timesOf } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
 import type { Content } from '../loaders/content.ts';
 import type { Instance, Moment } from './instance.ts';
@@ -42,6 +42,14 @@ export class Skipping {
     return typeof footprint === 'string' ? undefined : footprint;
   }
 
+  /** Whether a result can change only in ways that are followed. */
+  get isExact(): boolean {
+    const { footprint } = this;
+    if (!footprint?.clock || footprint.inexact) return false;
+    const isSliding = footprint.reads.some(({ time }) => time?.bounds.some((bound) => bound.isSliding));
+    return this.unit.everyMs === undefined || (footprint.clock.length === 0 && !isSliding);
+  }
+
   /** It may be never. */
   get everyMs(): number {
     return this.unit.everyMs ?? defaultEveryMs(this.#sources);
@@ -64,7 +72,9 @@ export class Skipping {
         isTouched = true;
         continue;
       }
-      const span = timesOf(rows, read, () => this.#keysOf(instance, read));
+      const mayHoldCancelled =
+        (basis.isLoading ? NEVER : (basis.changedMs ?? -NEVER)) > (rows.cancelledSinceMs ?? NEVER);
+      const span = mayHoldCancelled ? ALL_TIME : timesOf(rows, read, () => this.#keysOf(instance, read));
       if (!span) continue;
       basis.hits ??= new Map();
       basis.hits.set(read, { ...hullOf(basis.hits.get(read), span), signature: rows.signature });
@@ -75,19 +85,18 @@ export class Skipping {
 
   /** Uses up what has been noted about the instance. Only `loaded` or `confirm` make it skippable again. */
   needOf(instance: Instance, now: Moment): Need | Promise<Need> {
-    const { basis, result, params, expiresAtMs } = instance;
+    const { basis, params, expiresAtMs } = instance;
     const deferred = basis.deferred ?? [];
     const isSound =
       !basis.mustLoad &&
       !basis.review &&
       deferred.length < MOST_DEFERRED &&
       instance.covers({ ...now, atMs: -NEVER }) &&
-      !instance.error &&
-      result?.facts.stale === false;
+      instance.isFresh;
     basis.isLoading = false;
     for (const rows of isSound ? deferred : []) this.touches(instance, rows);
     const hits = [...(basis.hits ?? [])].filter(
-      ([{ table }, { signature }]) => signature !== basis.signatures?.get(table),
+      ([{ table }, { signature }]) => !isCoveredBy(basis.signatures, table, signature),
     );
     Object.assign(basis, {
       mustLoad: true,
@@ -131,7 +140,9 @@ export class Skipping {
   }
 
   /** The instance has been given a result, by whichever node. */
-  received({ basis }: Instance, { lookedUp }: Partial<Content>): void {
+  received({ basis }: Instance, { lookedUp }: Partial<Content>, hasChanged: boolean): void {
+    basis.changedMs = hasChanged ? performance.now() : undefined;
+    basis.isBusy &&= hasChanged;
     if (lookedUp || basis.lookedUp) basis.keys = undefined;
     basis.lookedUp = lookedUp;
     basis.isLoading = false;
@@ -142,10 +153,8 @@ export class Skipping {
     { basis }: Instance,
     { loadedMs, boundaryMs, dueMs, reviewMs }: Expiry,
     signatures: ReadonlyMap<string, string> | undefined,
-    hasChanged: boolean,
   ): number {
     basis.mustLoad = false;
-    basis.isBusy &&= hasChanged;
     basis.signatures = signatures;
     basis.loadedMs = loadedMs;
     basis.checkedMs = loadedMs;
@@ -163,7 +172,7 @@ export class Skipping {
       if (basis.review !== review) return;
       basis.review = undefined;
       basis.checkedMs = fromMs;
-      basis.dueMs = Math.min(outlook?.dueMs ?? expiresAtMs, basis.boundaryMs);
+      basis.dueMs = Math.min(outlook && instance.isFresh ? outlook.dueMs : expiresAtMs, basis.boundaryMs);
       basis.isBusy = basis.dueMs <= performance.now();
       instance.expiresAtMs = Math.min(basis.dueMs, outlook?.reviewMs ?? NEVER);
       instance.notify();

@@ -44,13 +44,12 @@ export function checkIdlest(
   instances: Iterable<Instance>,
   judgedAtMs: number,
 ): Judge | undefined {
-  const { footprint } = view.skipping;
+  const { footprint, isExact } = view.skipping;
   const later = { ...view.now(), atMs: judgedAtMs };
-  const isFresh = ({ result, error }: Instance): boolean => result?.facts.stale === false && !error;
   const asOf = ({ result }: Instance): string => result?.facts.asOf ?? '';
   let idlest: Instance | undefined;
-  for (const instance of footprint ? instances : []) {
-    const isIdle = instance.isWatched && isFresh(instance) && instance.covers(instance.momentOf(later));
+  for (const instance of isExact ? instances : []) {
+    const isIdle = instance.isWatched && instance.isFresh && instance.covers(instance.momentOf(later));
     if (isIdle && (!idlest || asOf(instance) < asOf(idlest))) idlest = instance;
   }
   const instance = idlest;
@@ -63,7 +62,7 @@ export function checkIdlest(
   return () => {
     const after = instance.result?.facts.content;
     const isTouched = instance.momentOf(view.now()).changedTick > tick;
-    if (!after || isTouched || !instance.isWatched || instance.isUrgent || !isFresh(instance))
+    if (!after || isTouched || !instance.isWatched || instance.isUrgent || !instance.isFresh)
       return undefined;
     return isNearlySame(before, after) ? 'same' : footprint?.isRepeatable ? 'differs' : 'unsure';
   };

@@ -13,6 +13,8 @@ const TABLES = [
   'CREATE TABLE fading (tenant UInt32, ts DateTime, n UInt8 TTL ts + INTERVAL 1 DAY) ENGINE = MergeTree ORDER BY ts',
   `CREATE TABLE by_tenant ${ROW} ENGINE = ReplacingMergeTree ORDER BY (tenant, site)`,
   `CREATE TABLE by_site ${ROW} ENGINE = ReplacingMergeTree ORDER BY (site, intHash32(tenant))`,
+  `CREATE TABLE commented ${ROW} ENGINE = MergeTree ORDER BY ts COMMENT 'it has no TTL at all'`,
+  `CREATE TABLE guarded ${ROW} ENGINE = MergeTree ORDER BY ts`,
   `CREATE TABLE memory ${ROW} ENGINE = Memory`,
   'CREATE VIEW everyone AS SELECT * FROM t',
   'CREATE VIEW one AS SELECT * FROM t WHERE tenant = {who:UInt64}',
@@ -29,7 +31,8 @@ let database: ReturnType<typeof openDatabase>;
 let lineage: Lineage;
 
 beforeAll(async () => {
-  clickhouse = await startClickHouse();
+  const databases = { default: { guarded: { filter: 'n > 0' } } };
+  clickhouse = await startClickHouse({ users: { limited: { databases } } });
   for (const sql of TABLES) await clickhouse.sql(sql);
   database = openDatabase(clickhouse.readonlyUrl);
   lineage = await Lineage.read(database);
@@ -71,6 +74,8 @@ describe('a condition reaches its table', () => {
     [`SELECT d.n FROM t LEFT JOIN d ON t.site = d.site AND d.${OWN}`, ['d: tenant', 't: all']],
     [`SELECT tag FROM t ARRAY JOIN tags AS tag WHERE ${OWN}`, ['t: tenant']],
     [`SELECT n FROM by_tenant FINAL WHERE ${OWN}`, ['by_tenant: tenant']],
+    [`SELECT n FROM commented WHERE ${OWN}`, ['commented: tenant']],
+    ['SELECT n FROM t WHERE tenant = toUInt64({t:UInt32})', ['t: tenant']],
     [`SELECT n FROM expiring WHERE ${OWN}`, ['expiring: tenant']],
     [`SELECT n FROM both WHERE ${OWN}`, ['d: tenant', 't: tenant']],
   ])('%s', async (sql, expected) => expect(await keysOf(sql)).toEqual(expected));
@@ -80,6 +85,8 @@ describe('every row counts, and the reason is given', () => {
   test.each([
     [`SELECT n FROM t WHERE ${OWN} OR n > 1`, 'Join one to WHERE with AND'],
     ['SELECT n FROM t WHERE tenant + 1 = {t:UInt32}', 'bare column'],
+    ['SELECT n FROM t WHERE tenant = toUInt8({t:UInt32})', 'bare column'],
+    ['SELECT countIf(ts < now()) FROM t', 'bare column'],
     ['SELECT n FROM t WHERE twice = {t:UInt32}', 'bare column'],
     ['SELECT n FROM t WHERE tenant = {text:String}', 'same type'],
     [`SELECT tenant % 2 AS tenant FROM t WHERE ${OWN}`, 'bare column'],
@@ -121,7 +128,8 @@ describe('the clock', () => {
     ['ts >= now() - 300', 0, true],
     ['ts >= toStartOfDay(now(), {tz:String})', 0, true],
     ['ts >= today() - 7', 1, false],
-    ['ts >= now() - 300 OR n > 1', 1, false],
+    ['ts >= now() - 300 OR n > 1', 0, true],
+    ['ts + 5 >= now() - 300', 1, false],
     ['ts >= now() - 300 AND toHour(ts) = toHour(now())', 1, true],
     ['ts >= now() - 300 AND day >= today()', 1, true],
   ])('WHERE %s', async (condition, forAll, isSliding) => {
@@ -140,6 +148,7 @@ describe('the clock', () => {
 
   test.each([
     ['SELECT count() FROM memory', 60_000],
+    ['SELECT count() FROM guarded', 60_000],
     ['SELECT rand() FROM t', 60_000],
     ['SELECT nowInBlock() FROM t', 1000],
     ["SELECT today() FROM t SETTINGS session_timezone = 'Asia/Tokyo'", 60_000],

@@ -36,6 +36,30 @@ test('a value that changes once a day causes no refresh in between', async () =>
   expect(node.proxy.requests).toHaveLength(node.polls());
 });
 
+test('a date that is compared with a moving time refreshes when that passes midnight, and not each second', async () => {
+  // The bound is a few seconds short of the row's day when the test starts.
+  const offset = await clickhouse.sql("SELECT now() - toDateTime('2024-05-05') + 4");
+  await add(1, "'2024-05-05 12:00:00'");
+  const node = await start(view('days', `SELECT count() ${OWN} AND toDate(ts) >= now() - ${offset}`));
+  const operation = await node.watch('days(tenant: 1)');
+  await operation.shows(0);
+  await idle(node, 2);
+  expect(operation.values()).toEqual([1, 0]);
+  expect(node.sent('days').length).toBeLessThanOrEqual(3);
+});
+
+test('a result that is marked stale while the clock is being asked does not stay so', async () => {
+  const schema = `type Subscription { ${view('old', `SELECT count() ${OWN} AND ts < toDateTime('2021-01-01')`)} }`;
+  const node = await startNode(schema, clickhouse.readonlyUrl, { queryTimeout: '2s' });
+  const operation = await node.watch('old(tenant: 1)');
+  node.proxy.beforeResponse(({ sql }) =>
+    sql.includes('livehouse: clock') ? operation.shows(0, true).then(() => {}) : undefined,
+  );
+  await add(1);
+  await until(() => operation.results.length === 3);
+  expect(operation.results.map(({ extensions }) => extensions.live.stale)).toEqual([false, true, false]);
+});
+
 test('a value that changes in steps refreshes every instance once at each step', async () => {
   const node = await start(view('step', `SELECT intDiv(toUInt32(now()), 3) % 1000000 + count() ${OWN}`));
   const operation = await node.watch('step(tenant: 1)');
@@ -52,6 +76,7 @@ test.each([
   ['ts >= now() - 4', 'now64(3)', [1, 0]],
   ['ts > now64(3) - INTERVAL 4 SECOND', 'now()', [1, 0]],
   ['ts >= toStartOfInterval(now(), INTERVAL 2 SECOND) - 3', 'now()', [1, 0]],
+  ['(ts > now() - 4 OR site = 7)', 'now()', [1, 0]],
   ['ts <= now()', 'now() + 4', [0, 1]],
 ])('%s refreshes only the instance whose row crosses it', async (bound, time, values) => {
   const node = await start(

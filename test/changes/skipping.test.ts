@@ -118,12 +118,7 @@ test('the watcher still refreshes a view whose rows came after their announcemen
 
 test('a refresh that has read announced rows is repeated if they are dropped unseen', async () => {
   const { node, all } = await watching(['total']);
-  let open = () => {};
-  const gate = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  node.proxy.beforeRequest(({ sql }) => (sql.includes('livehouse: watcher') ? gate : undefined));
-  await until(() => node.sent('watcher').some(({ ended }) => !ended));
+  const open = await node.pauseWatcher();
   await add(1);
   await node.notify('events');
   await all[0][0].shows(1);
@@ -194,6 +189,51 @@ test("a merge that cancels a tenant's rows refreshes that tenant", async () => {
   await first.shows(0);
   await node.settle();
   expect(node.tenantsAsked('rows')).toEqual(['1']);
+});
+
+test('rows that a query has read, and that cancel each other before the watcher looks, leave the result', async () => {
+  const schema = `type Subscription { ${view('rows', 'SELECT count() FROM rollup WHERE tenant = {tenant:UInt32}')} }`;
+  const node = await startNode(schema, clickhouse.readonlyUrl);
+  await node.watch('rows(tenant: 2)');
+  const open = await node.pauseWatcher();
+  await clickhouse.sql('INSERT INTO rollup VALUES (1, 5), (2, 5)');
+  const first = await node.watch('rows(tenant: 1)');
+  await clickhouse.sql('INSERT INTO rollup VALUES (1, -5)');
+  await clickhouse.sql('OPTIMIZE TABLE rollup FINAL');
+  open();
+  await first.shows(0);
+  expect(first.values()).toEqual([1, 0]);
+});
+
+test("a query that saw a listing's parts has not had the rows that are merged in before the extent is read", async () => {
+  const mixed = `SELECT count() + 0 * (SELECT count() FROM sites) ${OWN}`;
+  const node = await startNode(`type Subscription { ${view('mixed', mixed)} }`, clickhouse.readonlyUrl);
+  const second = await node.watch('mixed(tenant: 2)');
+  node.proxy.beforeRequest(async ({ sql }) => {
+    if (!sql.includes('livehouse: extents')) return;
+    node.proxy.beforeRequest();
+    await node.notify('sites');
+    await node.query('mixed(tenant: 2)');
+    await add(2);
+    await clickhouse.sql('OPTIMIZE TABLE events FINAL');
+  });
+  await add(1);
+  await second.shows(1);
+});
+
+test('a poll that an announcement overtakes refreshes nothing', async () => {
+  await add(9);
+  const { node, all } = await watching(['plain(tenant: $)']);
+  node.proxy.beforeResponse(async ({ sql }) => {
+    if (!sql.includes(' AS definition')) return;
+    node.proxy.beforeResponse();
+    await add(1);
+    await node.notify('events');
+    await all[0][0].shows(1);
+  });
+  await all[0][0].shows(1);
+  await node.settle();
+  expect(node.tenantsAsked('plain')).toEqual(['1']);
 });
 
 test.each([
@@ -351,6 +391,14 @@ describe('the spot check', () => {
     await add(99);
     await node.settle();
     expect(['plain', 'some'].map((name) => node.tenantsAsked(name).sort())).toEqual([['1', '2'], []]);
+  });
+
+  test('leaves alone a view whose `every` stands in for the clock', async () => {
+    const hourly = view('hourly', `SELECT count() ${OWN} AND ts > now() - 60`, 'every: "24d",');
+    const node = await startNode(`type Subscription { ${hourly} }`, clickhouse.readonlyUrl, QUIET);
+    await node.watch('hourly(tenant: 1)');
+    await pass(node, 6);
+    expect(node.sent('hourly')).toHaveLength(1);
   });
 
   test('does not blame a result that an insert has changed at the same time', async () => {

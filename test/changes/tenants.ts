@@ -50,6 +50,15 @@ export async function startNode(schema: string, url: string, options = {}) {
       const enough = polls() + count;
       await until(() => polls() >= enough && proxy.requests.every(({ ended }) => ended));
     },
+    /** Holds back the watcher's next poll until the function that it gives is called. */
+    pauseWatcher: () =>
+      new Promise<() => void>((paused) => {
+        proxy.beforeRequest(({ sql }) => {
+          if (!sql.includes('livehouse: watcher')) return;
+          proxy.beforeRequest();
+          return new Promise<void>((open) => paused(open));
+        });
+      }),
     /** The `tenant` parameter of each query that a view has sent since the last call of `forget`. */
     tenantsAsked: (name: string) =>
       sent(name).map(({ body }) => /name="param_tenant"\s+(\S+)/.exec(body)?.[1]),

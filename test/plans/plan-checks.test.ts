@@ -209,6 +209,8 @@ describe('plans', () => {
       /^view recent \(.*views.graphql:9\).*orders: all, as no .*Join one.*when a row's ts crosses a bound.*\n {2}refresh {2}\w/s,
     );
     expect(size).toContain('clock    every 90s');
+    const ticking = await planSchema(database, oneView('age: Int', 'SELECT now() - max(ts) FROM orders'));
+    expect(await describePlans(database, ticking)).toContain('every 1s, as now() keeps changing. Round it');
     expect(lookup).toContain('matches  shopId with id');
   });
 });

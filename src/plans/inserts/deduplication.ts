@@ -1,8 +1,9 @@
+import { isReplicated } from '../../analysis/storage.ts';
 import type { Database } from '../../clickhouse/database.ts';
 import { isFault } from '../../clickhouse/failures.ts';
 import { Mismatch } from '../../clickhouse/values/mismatch.ts';
 import { tokenize } from '../../sql/tokens.ts';
-import { isReplicated, type Route, routesWithin } from './routes.ts';
+import { type Route, routesWithin } from './routes.ts';
 import { canKeepTokenWithoutRows, readServerState } from './server-state.ts';
 import { findUnstableKey } from './stable-keys.ts';
 import type { Target } from './target.ts';

@@ -108,7 +108,3 @@ export function routesWithin(route: Route): Route[] {
 export function forwardsOf(route: Route): Route[] {
   return [route, ...(route.storage ? forwardsOf(route.storage) : [])];
 }
-
-export function isReplicated({ engine }: TableDefinition): boolean {
-  return /^(Replicated|Shared)/.test(engine);
-}

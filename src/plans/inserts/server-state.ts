@@ -1,6 +1,7 @@
+import { isReplicated } from '../../analysis/storage.ts';
 import type { Database } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
-import { isOneOf, isReplicated, routesWithin } from './routes.ts';
+import { isOneOf, routesWithin } from './routes.ts';
 import type { Target } from './target.ts';
 
 /** What the servers that store a target's rows say of themselves. */
