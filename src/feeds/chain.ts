@@ -1,6 +1,11 @@
-import type { Page } from './feed-source.ts';
+import type { Settings } from '../settings.ts';
+import { NO_ROWS, type Page } from './feed-source.ts';
 import { type FeedState, type FeedUpdate, feedUpdate } from './feed-update.ts';
 import type { Key, Mark, Position } from './position.ts';
+
+/** A subscriber may fall this many updates behind, or this much memory, before it must catch up by itself. */
+const KEPT_UPDATES = 256;
+const KEPT_BYTES = 32 * 2 ** 20;
 
 /** One update in a tail's chain, which grows at its head. Only subscribers keep older entries alive. */
 export interface Entry {
@@ -13,6 +18,41 @@ export interface Entry {
   mark: Mark;
   greeting: FeedUpdate;
   next?: Entry;
+}
+
+/** A tail's updates, in order. */
+export class Chain {
+  /** Undefined until the tail knows which rows were already there. */
+  head: Entry | undefined;
+
+  constructor(private readonly settings: Settings) {}
+
+  /** Gives whether the chain has grown. With nothing new to say, it only renews its head. */
+  append(page: Page, state: FeedState, mark: Mark): boolean {
+    const { head } = this;
+    const latest = { mark, greeting: feedUpdate(NO_ROWS, state) };
+    if (page === NO_ROWS && head?.update.envelope.stale === state.stale) {
+      Object.assign(head, latest);
+      return false;
+    }
+    const totals = { count: (head?.count ?? 0) + 1, bytes: (head?.bytes ?? 0) + page.heapBytes };
+    this.head = { update: feedUpdate(page, state), page, ...totals, ...latest };
+    if (head) head.next = this.head;
+    return true;
+  }
+
+  isTooFarAheadOf({ count, bytes }: Entry): boolean {
+    const head = this.head as Entry;
+    const keptBytes = Math.min(KEPT_BYTES, 3 * this.settings.maxResultBytes);
+    return head.count - count > KEPT_UPDATES || (head.count - count > 1 && head.bytes - bytes > keptBytes);
+  }
+
+  /** The memory that the chain takes from the oldest of these entries on. */
+  bytesFrom(entries: readonly (Entry | undefined)[]): number {
+    let oldest = this.head;
+    for (const entry of entries) if (entry && oldest && entry.count < oldest.count) oldest = entry;
+    return oldest ? (this.head as Entry).bytes - oldest.bytes + oldest.page.heapBytes : 0;
+  }
 }
 
 /** Where one subscriber stands. */

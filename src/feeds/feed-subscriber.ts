@@ -90,7 +90,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
 
   notify(): void {
     const { entry } = this;
-    if (entry && this.tail.isTooFarAheadOf(entry)) {
+    if (entry && this.tail.chain.isTooFarAheadOf(entry)) {
       this.#cursor.place = { kind: 'behind', mark: entry.mark };
       // The mark keeps keys alive that the tail will forget. The client can resume from its cursor instead.
       const refusal = this.#charge.replace(
@@ -180,11 +180,11 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   /** Takes its place at the head of the chain, once there is one. */
   async #joinChain(): Promise<Pick<Entry, 'greeting' | 'mark'>> {
     const { tail } = this;
-    await this.#until(() => tail.head !== undefined || tail.failure !== undefined);
-    if (!tail.head) throw tail.failure;
-    this.#cursor.place = { kind: 'in chain', entry: tail.head };
+    await this.#until(() => tail.chain.head !== undefined || tail.failure !== undefined);
+    if (!tail.chain.head) throw tail.failure;
+    this.#cursor.place = { kind: 'in chain', entry: tail.chain.head };
     // Not the entry itself, which would keep the whole chain after it alive.
-    return { greeting: tail.head.greeting, mark: tail.head.mark };
+    return { greeting: tail.chain.head.greeting, mark: tail.chain.head.mark };
   }
 
   async #admit(): Promise<void> {

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { Entry } from './chain.ts';
+import type { Chain, Entry } from './chain.ts';
 import { NO_ROWS, type Page } from './feed-source.ts';
 import type { Floor, Position } from './position.ts';
 
@@ -40,18 +40,22 @@ export type BorrowPages = (request: PagesRequest, signal: AbortSignal) => Promis
 export class Lender {
   /** The oldest entry that a borrower may still be at. */
   oldest: Entry | undefined;
-  readonly #chain = randomBytes(9).toString('base64');
+  readonly #id = randomBytes(9).toString('base64');
   #timer: NodeJS.Timeout | undefined;
 
-  lend(after: Bookmark | undefined, head: Entry, isComplete: boolean): LentPages {
+  constructor(private readonly chain: Chain) {}
+
+  /** Only once the chain has a head. */
+  lend(after: Bookmark | undefined, isComplete: boolean): LentPages {
+    const head = this.chain.head as Entry;
     this.oldest ??= head;
     const pages: [Page, Floor][] = [];
     for (let entry = this.oldest.next; entry; entry = entry.next) {
       if (entry.count > (after?.count ?? head.count)) pages.push([entry.page, entry.mark.floor]);
     }
     return {
-      pages: after?.chain === this.#chain && after.count >= this.oldest.count ? pages : undefined,
-      head: { chain: this.#chain, count: head.count },
+      pages: after?.chain === this.#id && after.count >= this.oldest.count ? pages : undefined,
+      head: { chain: this.#id, count: head.count },
       floor: head.mark.floor,
       asOf: head.greeting.envelope.asOf,
       isComplete,
@@ -59,22 +63,21 @@ export class Lender {
   }
 
   /** To be called when the chain has grown. */
-  grew(head: Entry, isTooFarAheadOf: (entry: Entry) => boolean): void {
-    while (this.oldest?.next && isTooFarAheadOf(this.oldest)) this.oldest = this.oldest.next;
-    if (this.oldest && !this.#timer) this.#forgetLater(head.count);
+  grew(): void {
+    while (this.oldest?.next && this.chain.isTooFarAheadOf(this.oldest)) this.oldest = this.oldest.next;
+    if (this.oldest && !this.#timer) this.#forgetLater();
   }
 
   close(): void {
     clearTimeout(this.#timer);
   }
 
-  #forgetLater(count: number): void {
+  #forgetLater(): void {
+    const { count } = this.chain.head as Entry;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
       while (this.oldest?.next && this.oldest.count < count) this.oldest = this.oldest.next;
-      let head = this.oldest;
-      while (head?.next) head = head.next;
-      if (head && head !== this.oldest) this.#forgetLater(head.count);
+      if (this.oldest?.next) this.#forgetLater();
     }, KEPT_MS);
   }
 }

@@ -8,9 +8,9 @@ import { retryDelayMs } from '../live/schedule.ts';
 import { type Scheduled, Scheduler } from '../live/scheduler.ts';
 import { SharedCharge } from '../live/shared-charge.ts';
 import type { Judge } from '../live/spot-check.ts';
-import type { Entry } from './chain.ts';
+import { Chain, type Entry } from './chain.ts';
 import { type FeedSource, NO_ROWS, type Origin, type Page } from './feed-source.ts';
-import { type FeedState, feedUpdate } from './feed-update.ts';
+import type { FeedState } from './feed-update.ts';
 import {
   type Bookmark,
   type BorrowPages,
@@ -25,9 +25,6 @@ import { BYTES_PER_KEY, type Position } from './position.ts';
 import { sweep } from './sweep.ts';
 
 const THROTTLE_MS = 100;
-/** A subscriber may fall this many updates behind, or this much memory, before it must catch up by itself. */
-const KEPT_UPDATES = 256;
-const KEPT_BYTES = 32 * 2 ** 20;
 
 export interface TailParts {
   readonly following: Following;
@@ -46,8 +43,7 @@ export interface TailListener {
 /** Looks for a feed's new rows, once for all its subscribers. It runs from the first of them until the last leaves. */
 export class Tail implements Follower, Scheduled {
   isHeld = false;
-  /** Undefined until the tail knows which rows were already there. */
-  head: Entry | undefined;
+  readonly chain: Chain;
   /** Why the last sweep failed. */
   failure: ClientError | undefined;
   /** As of the head or later. */
@@ -55,7 +51,7 @@ export class Tail implements Follower, Scheduled {
   readonly #listeners = new Set<TailListener>();
   readonly #charge: SharedCharge;
   readonly #scheduler: Scheduler;
-  readonly #lender = new Lender();
+  readonly #lender: Lender;
   readonly #events = new EventEmitter().setMaxListeners(0);
   readonly #closed = new AbortController();
   #position: Position;
@@ -78,13 +74,15 @@ export class Tail implements Follower, Scheduled {
     private readonly parts: TailParts,
     private readonly onEnd: () => void,
   ) {
+    this.chain = new Chain(source.services.settings);
+    this.#lender = new Lender(this.chain);
     this.#position = source.position();
     this.#charge = new SharedCharge(source.services.budget, this.#listeners);
     this.#scheduler = new Scheduler(source.services.settings, this);
   }
 
   get isStale(): boolean {
-    return this.head?.update.envelope.stale ?? this.failure !== undefined;
+    return this.chain.head?.update.envelope.stale ?? this.failure !== undefined;
   }
 
   add(listener: TailListener): void {
@@ -133,13 +131,13 @@ export class Tail implements Follower, Scheduled {
 
   /** Tells the subscribers that rows may be missing. */
   late(): void {
-    if (this.head) this.#publish(NO_ROWS, { ...this.head.greeting.envelope, stale: true });
+    if (this.chain.head) this.#publish(NO_ROWS, { ...this.chain.head.greeting.envelope, stale: true });
     else for (const listener of this.#listeners) listener.notify();
   }
 
   async refresh(): Promise<void> {
     const scheduler = this.#scheduler;
-    const session = this.source.open(this.head !== undefined, this.#closed.signal);
+    const session = this.source.open(this.chain.head !== undefined, this.#closed.signal);
     scheduler.apply({ type: 'started', throttleMs: THROTTLE_MS });
     const changes = this.#changes;
     const outcome = await this.#catchUp(session).catch(toClientError);
@@ -154,25 +152,19 @@ export class Tail implements Follower, Scheduled {
     scheduler.apply({ type: 'due', atMs: performance.now() + waitMs });
   }
 
-  isTooFarAheadOf({ count, bytes }: Entry): boolean {
-    const head = this.head as Entry;
-    const keptBytes = Math.min(KEPT_BYTES, 3 * this.source.services.settings.maxResultBytes);
-    return head.count - count > KEPT_UPDATES || (head.count - count > 1 && head.bytes - bytes > keptBytes);
-  }
-
   /** Answers another node, once a sweep has covered all that this one has heard of. Undefined if that fails. */
   async lend({ after }: PagesRequest, signal: AbortSignal): Promise<LentPages | undefined> {
     const changes = this.#changes;
     const isSettled = (): boolean => this.#swept.changes >= changes || this.failure !== undefined;
     const over = AbortSignal.any([signal, this.#closed.signal]);
     while (!isSettled() && !over.aborted) await once(this.#events, 'swept', { signal: over }).catch(() => {});
-    if (!this.head || this.isStale || over.aborted) return undefined;
-    return this.#lender.lend(after, this.head, this.#swept.isComplete);
+    if (!this.chain.head || this.isStale || over.aborted) return undefined;
+    return this.#lender.lend(after, this.#swept.isComplete);
   }
 
   /** Sweeps with no change to call for it, if it is idle. */
   spotCheck(): Judge | undefined {
-    const [startMs, bytes] = [performance.now(), this.head?.bytes];
+    const [startMs, bytes] = [performance.now(), this.chain.head?.bytes];
     const isIdle =
       this.#scheduler.schedule.dueMs === Number.POSITIVE_INFINITY && this.#swept.changes === this.#changes;
     if (!isIdle || this.isStale) return undefined;
@@ -180,7 +172,7 @@ export class Tail implements Follower, Scheduled {
     this.#scheduler.apply({ type: 'due', atMs: performance.now() });
     return () => {
       if (this.#touchedAtMs >= startMs || this.isStale || this.#closed.signal.aborted) return undefined;
-      return this.head?.bytes === bytes ? 'same' : 'differs';
+      return this.chain.head?.bytes === bytes ? 'same' : 'differs';
     };
   }
 
@@ -228,14 +220,14 @@ export class Tail implements Follower, Scheduled {
       this.#publish(page, this.#stateOf(session));
     };
     // The first sweep only learns which rows are already there.
-    if (!this.head) this.#position = source.position();
+    if (!this.chain.head) this.#position = source.position();
     const isComplete = await sweep({
       source,
       session,
       position: this.#position,
       payer: this.#charge.payer,
       reserve: (bytes) => this.#reserve(bytes),
-      onPage: this.head && onPage,
+      onPage: this.chain.head && onPage,
     });
     source.listed = this.#position.size;
     return isComplete;
@@ -243,11 +235,8 @@ export class Tail implements Follower, Scheduled {
 
   /** Beside the position and the next page, the tail keeps the chain from its slowest subscriber's entry on. */
   #reserve(bytes: number): void {
-    let oldest = this.head;
-    for (const { entry } of [...this.#listeners, { entry: this.#lender.oldest }])
-      if (entry && oldest && entry.count < oldest.count) oldest = entry;
-    const chainBytes = oldest ? (this.head as Entry).bytes - oldest.bytes + oldest.page.heapBytes : 0;
-    const refusal = this.#charge.resize(bytes + chainBytes);
+    const entries = [...this.#listeners].map(({ entry }) => entry);
+    const refusal = this.#charge.resize(bytes + this.chain.bytesFrom([...entries, this.#lender.oldest]));
     if (refusal) throw refusal;
   }
 
@@ -267,22 +256,9 @@ export class Tail implements Follower, Scheduled {
   }
 
   #publish(page: Page, state: FeedState): void {
-    const { head } = this;
-    const latest = { mark: this.#position.mark(), greeting: feedUpdate(NO_ROWS, state) };
     this.newest.clear();
-    if (page === NO_ROWS && head?.update.envelope.stale === state.stale) {
-      Object.assign(head, latest);
-      return;
-    }
-    const totals = { count: (head?.count ?? 0) + 1, bytes: (head?.bytes ?? 0) + page.heapBytes };
-    this.head = {
-      update: feedUpdate(page, state),
-      page,
-      ...totals,
-      ...latest,
-    };
-    if (head) head.next = this.head;
-    this.#lender.grew(this.head, (entry) => this.isTooFarAheadOf(entry));
+    if (!this.chain.append(page, state, this.#position.mark())) return;
+    this.#lender.grew();
     for (const listener of this.#listeners) listener.notify();
   }
 }

@@ -57,8 +57,46 @@ export type Borrow = (
   signal: AbortSignal,
 ) => Promise<Loan | undefined>;
 
+/** What a loan needs of the owner's view. */
+export interface Lender {
+  readonly now: Moment;
+  attach(instance: Instance, listener: Listener): void;
+  detach(instance: Instance, listener: Listener): void;
+}
+
+/** Listens to the instances of a request until each has something to give. Undefined if `signal` aborts first. */
+export function awaitCopies(
+  request: LoanRequest,
+  instances: readonly Instance[],
+  { now, attach, detach }: Lender,
+  signal: AbortSignal,
+): Promise<Loan | undefined> {
+  return new Promise((resolve) => {
+    const copies: Copy[] = [];
+    let missing = instances.length;
+    const end = (loan?: Loan): void => {
+      resolve(loan);
+      for (const [position, borrower] of borrowers.entries())
+        detach(instances[position] as Instance, borrower);
+    };
+    const borrowers = instances.map((instance, position) => {
+      const borrower = new Borrower(instance, request.group, instance.momentOf(now), (copy) => {
+        if (!copy) return end();
+        copies[position] = copy;
+        instance.isLent ||= request.members[position]?.isSubscribed === true;
+        if (--missing === 0) end(loanOf(request, instances, copies));
+      });
+      attach(instance, borrower);
+      return borrower;
+    });
+    signal.addEventListener('abort', () => end());
+    if (signal.aborted) end();
+    else for (const borrower of borrowers) borrower.notify();
+  });
+}
+
 /** Waits for one instance on a borrower's behalf. */
-export class Borrower implements Listener {
+class Borrower implements Listener {
   readonly clientId = undefined;
   readonly isQuery = true;
   #isDone = false;
@@ -95,11 +133,7 @@ export class Borrower implements Listener {
 }
 
 /** The loan for a request whose instances have all been copied. */
-export function loanOf(
-  { group }: LoanRequest,
-  instances: readonly Instance[],
-  copies: readonly Copy[],
-): Loan {
+function loanOf({ group }: LoanRequest, instances: readonly Instance[], copies: readonly Copy[]): Loan {
   const asked = instances.find((instance) => instance.group.label === group)?.group;
   const throttledForMs = Math.max(0, (asked?.throttledForMs ?? 0) - LEAD_MS);
   return { copies, throttledForMs, usualBusyMs: asked?.usualBusyMs ?? 0 };

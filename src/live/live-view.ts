@@ -11,7 +11,7 @@ import { type Admit, Arrivals } from './admission.ts';
 import { Batch, type BatchHost } from './batch.ts';
 import type { Group, Run } from './group.ts';
 import { Instance, type Listener, type Moment, NO_SOURCE, type Placement } from './instance.ts';
-import { type Borrow, Borrower, type Copy, type Loan, type LoanRequest, loanOf } from './lending.ts';
+import { awaitCopies, type Borrow, type Loan, type LoanRequest } from './lending.ts';
 import type { Mailbox } from './mailbox.ts';
 import type { ViewMonitor, ViewStatus } from './monitor.ts';
 import { LINGER_MS, type ResultCache } from './result-cache.ts';
@@ -99,36 +99,18 @@ export class LiveView implements BatchHost, Follower {
 
   /** Answers another node. Undefined tells it to run the refresh itself. */
   async lend(request: LoanRequest, signal: AbortSignal): Promise<Loan | undefined> {
-    const { batchKey, params, group, established, members } = request;
+    const { batchKey, params, established, members } = request;
     // The borrower has waited for its own announcements, unless the instance is new to it.
     if (members.some(({ source }) => source === undefined)) await this.parts.following.announcements();
     if (this.#closedWith || signal.aborted) return undefined;
     const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member));
     (this.#batches.get(batchKey) as Batch).established ||= established;
-    return new Promise((resolve) => {
-      const copies: Copy[] = [];
-      let missing = members.length;
-      const end = (loan?: Loan): void => {
-        resolve(loan);
-        for (const [position, borrower] of borrowers.entries())
-          this.#detach(instances[position] as Instance, borrower);
-      };
-      const borrowers = members.map(({ source, isSubscribed }, position) => {
-        const instance = instances[position] as Instance;
-        const borrower = new Borrower(instance, group, instance.momentOf(this.now()), (copy) => {
-          if (!copy) return end();
-          copies[position] = copy;
-          instance.isLent ||= isSubscribed;
-          if (--missing === 0) end(loanOf(request, instances, copies));
-        });
-        if (source !== undefined && source !== instance.id) instance.urgentTick = this.tick();
-        this.#attach(instance, borrower);
-        return borrower;
-      });
-      signal.addEventListener('abort', () => end());
-      if (this.isHeld) end();
-      else for (const borrower of borrowers) borrower.notify();
-    });
+    for (const [position, instance] of instances.entries()) {
+      const source = members[position]?.source;
+      if (source !== undefined && source !== instance.id) instance.urgentTick = this.tick();
+    }
+    const lender = { now: this.now(), attach: this.#attach, detach: this.#detach };
+    return awaitCopies(request, instances, lender, this.isHeld ? AbortSignal.abort() : signal);
   }
 
   now(): Moment {
@@ -234,7 +216,7 @@ export class LiveView implements BatchHost, Follower {
   }
 
   /** Throws if the listener would be the first to pay for the instance, and cannot. */
-  #attach(instance: Instance, listener: Listener): void {
+  readonly #attach = (instance: Instance, listener: Listener): void => {
     const isFirst = !instance.isWatched;
     instance.listeners.add(listener);
     if (this.isHeld) instance.markStale(heldError());
@@ -247,7 +229,7 @@ export class LiveView implements BatchHost, Follower {
     if (!refusal) return;
     this.#detach(instance, listener);
     throw refusal;
-  }
+  };
 
   readonly #detach = (instance: Instance, listener: Listener): void => {
     if (!instance.listeners.delete(listener)) return;

@@ -53,7 +53,7 @@ export function insertInto(table: string, layout, dice, count = 1 + dice.below(2
   return `INSERT INTO ${table} VALUES ${rows}`;
 }
 
-export function generateQuery(layout, dice) {
+export function generateQuery(layout, dice, depth = dice.below(3)) {
   const type = parameterTypeOf(layout);
   const own = `tenant = {t:${type}}`;
   const all = 'ORDER BY n, ts, tenant, site';
@@ -96,7 +96,6 @@ export function generateQuery(layout, dice) {
     join,
     join,
   ];
-  const depth = dice.below(3);
   const filterAt = dice.pick([depth, depth, dice.below(depth + 1)]);
   let from = dice.below(8) === 0 ? `(SELECT * FROM one(who = {t:${type}}))` : `(SELECT * FROM ${table()})`;
   for (let level = 0; level <= depth; level++) {

@@ -252,10 +252,12 @@ test.each([
 test('rows that a TTL drops are noticed, even if as many are merged in unseen', async () => {
   await clickhouse.sql('ALTER TABLE events MODIFY TTL toDateTime(ts) + 2 SETTINGS mutations_sync = 1');
   await clickhouse.sql('SYSTEM STOP TTL MERGES events');
-  await add(1);
+  await clickhouse.sql('INSERT INTO events (tenant, ts) VALUES (1, now()), (9, now() + 1000)');
   const { node, all } = await watching(['plain(tenant: $)']);
   await all[0][0].shows(1);
-  await until(async () => (await clickhouse.sql('SELECT countIf(ts > now() - 3) FROM events')) === '0');
+  await until(
+    async () => (await clickhouse.sql('SELECT countIf(ts > now() - 3) FROM events WHERE tenant = 1')) === '0',
+  );
   const done = add(2)
     .then(() => clickhouse.sql('SYSTEM START TTL MERGES events'))
     .then(() => clickhouse.sql('OPTIMIZE TABLE events FINAL'));
