@@ -175,7 +175,15 @@ export class Instance {
     const index = refusal ?? (this.unit.key && indexRows(content.value, this.unit.key));
     if (index instanceof ClientError) return index;
     const version = (result?.facts.version ?? 0) + 1;
-    this.result = new Result({ version, stale, asOf, content, index, baseIndex: result?.facts.index });
+    this.result = new Result({
+      version,
+      contentVersion: version,
+      stale,
+      asOf,
+      content,
+      index,
+      baseIndex: result?.facts.index,
+    });
     this.failure = undefined;
     return undefined;
   }

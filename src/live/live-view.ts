@@ -21,7 +21,7 @@ import { type Manner, Subscriber } from './subscriber.ts';
 import type { RefreshUnit } from './unit.ts';
 
 /** Another node's subscribers come back for each refresh. They are waited for at most this much longer than usual. */
-const LONGEST_LOAN_MS = 60_000;
+const LONGEST_LOAN_MS = 20_000;
 
 export interface ViewParts {
   readonly following: Following;
@@ -102,7 +102,8 @@ export class LiveView implements BatchHost, Follower {
     const { batchKey, params, established, members } = request;
     // The borrower has waited for its own announcements, unless the instance is new to it.
     if (members.some(({ source }) => source === undefined)) await this.parts.following.announcements();
-    if (this.#closedWith || signal.aborted) return undefined;
+    // Once nothing of the batch is left here, the node that has its subscribers makes the better owner.
+    if (this.#closedWith || signal.aborted || !this.#batches.has(batchKey)) return undefined;
     const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member));
     (this.#batches.get(batchKey) as Batch).established ||= established;
     for (const [position, instance] of instances.entries()) {

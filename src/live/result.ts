@@ -4,6 +4,8 @@ import type { Liveness, Update } from './mailbox.ts';
 
 export interface ResultFacts {
   readonly version: number;
+  /** The version that brought these rows. Later ones have only changed the mark. */
+  readonly contentVersion: number;
   readonly stale: boolean;
   asOf: string;
   readonly content: Content;

@@ -16,6 +16,7 @@ export class Subscriber implements Listener, UpdateSource {
   #takesAsStale = false;
   #lastFailure: Update | undefined;
   #lastVersion: number | undefined;
+  #wasStale = false;
 
   constructor(
     readonly clientId: string,
@@ -36,7 +37,9 @@ export class Subscriber implements Listener, UpdateSource {
   get hasNews(): boolean {
     const { result, failure } = this.instance;
     if (this.#waitsFor && !this.#stopWaiting(this.#waitsFor)) return false;
-    return result ? this.#lastVersion !== result.facts.version : this.#lastFailure !== failure;
+    if (!result) return this.#lastFailure !== failure;
+    // A mark that has come and gone since its last update is no news.
+    return result.facts.contentVersion > (this.#lastVersion ?? 0) || result.facts.stale !== this.#wasStale;
   }
 
   notify(): void {
@@ -52,6 +55,7 @@ export class Subscriber implements Listener, UpdateSource {
     }
     const lastVersion = this.#lastVersion;
     this.#lastVersion = result.facts.version;
+    this.#wasStale = result.facts.stale;
     return (this.#takesAsStale ? result.asStale : result).after(
       this.manner === 'diffs' ? lastVersion : undefined,
     );
