@@ -17,7 +17,7 @@ export class Demand {
 
   /** The shapes that this node wants. */
   get own(): string[] {
-    const followed = this.followers.subjects.filter(({ followers }) => followers.size > 0);
+    const followed = this.followers.subjects.filter(wantsExtents);
     return [...new Set(followed.flatMap(selectiveReadsOf).map(shapeOf))];
   }
 
@@ -33,12 +33,15 @@ export class Demand {
     const wanted = [...(this.followers.readersOf(table)?.keys() ?? [])].flatMap((subject) =>
       selectiveReadsOf(subject).filter(
         (read) =>
-          read.table === table &&
-          (subject.followers.size > 0 || (this.#remote.get(shapeOf(read)) ?? 0) > nowMs),
+          read.table === table && (wantsExtents(subject) || (this.#remote.get(shapeOf(read)) ?? 0) > nowMs),
       ),
     );
     return [...new Map(wanted.map((read) => [shapeOf(read), read])).values()];
   }
+}
+
+function wantsExtents({ followers, blindChanges }: Subject): boolean {
+  return followers.size > 0 && blindChanges === 0;
 }
 
 function selectiveReadsOf(subject: Subject): Read[] {

@@ -8,8 +8,6 @@ import { ALL_TIME, type Extent, type KeyValues, shapeOf, spanIn, type TimeSpan }
 export interface Change {
   /** When this node heard of it, by the monotonic clock. */
   readonly heardAtMs: number;
-  /** Undefined if it could be anything. */
-  readonly rows?: NewRows;
 }
 
 /** Rows were added to one MergeTree table, or combined by a merge. Nothing else has happened to it. */
@@ -47,6 +45,11 @@ export interface Follower {
   traced(sources: Sources): void;
   /** A source may have changed. Whatever a query started before this call returns is out of date. */
   changed(change: Change): void;
+  /**
+   * The same for the instances that these rows may concern. Gives whether that was nearly all of a large batch,
+   * so that refreshing them all would have cost less than telling them apart.
+   */
+  gotRows(rows: NewRows, change: Change): boolean;
   /** ClickHouse has stopped answering, so every result is stale until it is refreshed. A change follows. */
   unreachable(): void;
   /** A hold on one of the sources began or ended. Called during `follow` if one is in force. */

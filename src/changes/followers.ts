@@ -4,7 +4,7 @@ import { readsOf, type Sources } from '../analysis/sources.ts';
 import { namesOf } from '../analysis/table-names.ts';
 import { digest } from '../digest.ts';
 import type { Follower, NewRows } from './follower.ts';
-import type { Subject } from './subject.ts';
+import { noteNewRows, type Subject } from './subject.ts';
 
 /** Who reads which table: turns news about tables into calls to followers. */
 export class Followers {
@@ -73,9 +73,20 @@ export class Followers {
   }
 
   /** Without an argument, everything may have changed. */
-  change(subjects: Iterable<Subject> = this.#subjects.values(), rows?: NewRows): void {
-    const change = { heardAtMs: performance.now(), rows };
+  change(subjects: Iterable<Subject> = this.#subjects.values()): void {
+    const change = { heardAtMs: performance.now() };
     for (const { followers } of subjects) for (const follower of followers) follower.changed(change);
+  }
+
+  /** Tells those who read the table, but for the subjects in `except`. */
+  addRows(rows: NewRows, except: ReadonlySet<Subject>): void {
+    const change = { heardAtMs: performance.now() };
+    for (const subject of this.readersOf(rows.table)?.keys() ?? []) {
+      if (except.has(subject) || !readsOf(subject.sources).some(({ table }) => table === rows.table))
+        continue;
+      const verdicts = [...subject.followers].map((follower) => follower.gotRows(rows, change));
+      noteNewRows(subject, verdicts.length > 0 && verdicts.every(Boolean));
+    }
   }
 
   unreachable(): void {
@@ -153,6 +164,8 @@ export class Followers {
       announcedAtMs: Number.NEGATIVE_INFINITY,
       isUnconfirmed: false,
       isHeld: false,
+      blindChanges: 0,
+      nextBlindChanges: 0,
     };
     this.#subjects.set(id, subject);
     return subject;

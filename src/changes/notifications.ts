@@ -29,7 +29,7 @@ export function createNotifier(
   /** `reads` are those that the announced table feeds. */
   function announce(subject: Subject, reads: readonly Read[]): void {
     for (const { table, storage } of reads) if (storage) announcements()?.heard(table);
-    if (reads.length > 0 && reads.every(({ whyAll }) => !whyAll)) {
+    if (subject.blindChanges === 0 && reads.length > 0 && reads.every(({ whyAll }) => !whyAll)) {
       // The watcher finds out which rows are new, and tells the followers.
       if (subject.followers.size > 0) void announcements()?.settle(reads.map(({ table }) => table));
       return;

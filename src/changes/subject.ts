@@ -17,4 +17,20 @@ export interface Subject {
   /** Since the last poll, rows were announced that leave no trace if they are dropped again. */
   isUnconfirmed: boolean;
   isHeld: boolean;
+  /** How many more changes are to go without an extent, since the last ones concerned nearly every instance. */
+  blindChanges: number;
+  /** What that becomes if the next extent is as useless. */
+  nextBlindChanges: number;
+}
+
+const MOST_BLIND_CHANGES = 16;
+
+/** Backs off from reading extents while they spare a subject nothing. */
+export function noteNewRows(subject: Subject, concernedAll: boolean): void {
+  if (subject.blindChanges > 0) subject.blindChanges--;
+  else if (!concernedAll) subject.nextBlindChanges = 0;
+  else {
+    subject.blindChanges = subject.nextBlindChanges;
+    subject.nextBlindChanges = Math.min(2 * subject.nextBlindChanges || 1, MOST_BLIND_CHANGES);
+  }
 }

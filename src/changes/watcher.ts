@@ -1,4 +1,3 @@
-import { readsOf } from '../analysis/sources.ts';
 import { isFault } from '../clickhouse/failures.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
 import { createLogPace } from '../monitoring.ts';
@@ -90,13 +89,7 @@ export class Watcher {
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
     followers.change(changed);
-    for (const rows of newRows) {
-      const readers = [...(followers.readersOf(rows.table)?.keys() ?? [])].filter(
-        (subject) =>
-          !changed.has(subject) && readsOf(subject.sources).some(({ table }) => table === rows.table),
-      );
-      followers.change(readers, rows);
-    }
+    for (const rows of newRows) followers.addRows(rows, changed);
     if (this.#isStarted) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
   }
 

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Statement } from '../clickhouse/database.ts';
 import { failure } from '../clickhouse/failures.ts';
 import type { Session } from '../guard/session.ts';
-import { quoteString } from '../sql/quote.ts';
 import type { Comparer } from './comparer.ts';
 import { activeAmong, SERVER_SQL } from './fingerprints.ts';
 import { missingFrom, readPart, signatureOf } from './parts.ts';
@@ -17,6 +16,8 @@ const MARK = 'livehouse witness ';
 /** The waits before a statement is sent again. The balancer may pick another replica, or this one may catch up. */
 const RETRY_MS = [0, 20, 100, 400];
 const WITNESS_BYTES = 4 * 2 ** 20;
+
+type Witness = [server: string, parts: [database: string, table: string, name: string, rows: string][]];
 
 export interface Witnessing {
   readonly comparer: Comparer;
@@ -43,10 +44,10 @@ export function witnessed(session: Session, { comparer, tables, hasReplicas }: W
       });
       const at = all.findIndex((row) => String(row.at(-1)).startsWith(MARK));
       if (at < 0) throw failure('statement', 'The answer lacks its witness.');
-      const [server, ...lines] = String(all.splice(at, 1)[0]?.at(-1)).slice(MARK.length).split('\n');
-      const seen = tables.map((_, position) =>
-        lines.flatMap((line) =>
-          line.startsWith(`${position} `) ? readPart(line.slice(line.indexOf(' ') + 1)) : [],
+      const [server, listed]: Witness = JSON.parse(String(all.splice(at, 1)[0]?.at(-1)).slice(MARK.length));
+      const seen = tables.map((id) =>
+        listed.flatMap(([database, table, name, rows]) =>
+          `${database}.${table}` === id ? readPart(`${name} ${rows}`) : [],
         ),
       );
       const lacksRows = known.some(
@@ -76,9 +77,7 @@ export function witnessed(session: Session, { comparer, tables, hasReplicas }: W
 
 /** ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. */
 function withWitness(statement: Statement, tables: readonly string[]): Statement {
-  const position = `indexOf([${tables.map(quoteString)}], concat(database, '.', table)) - 1`;
-  const witness = `SELECT concat('${MARK}', ${SERVER_SQL}, '\\n',
-      arrayStringConcat(groupArray(concat(toString(${position}), ' ', name, ' ', toString(rows))), '\\n'))
+  const witness = `SELECT concat('${MARK}', '["', ${SERVER_SQL}, '",', toJSONString(groupArray([database, table, name, toString(rows)])), ']')
     FROM system.parts WHERE ${activeAmong(tables)}`;
   return {
     ...statement,

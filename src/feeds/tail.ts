@@ -1,6 +1,13 @@
 import { EventEmitter, once } from 'node:events';
 import type { Sources } from '../analysis/sources.ts';
-import { type Change, type Follower, type Following, heldError, isCoveredBy } from '../changes/follower.ts';
+import {
+  type Change,
+  type Follower,
+  type Following,
+  heldError,
+  isCoveredBy,
+  type NewRows,
+} from '../changes/follower.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
 import type { ViewMonitor } from '../live/monitor.ts';
@@ -107,15 +114,18 @@ export class Tail implements Follower, Scheduled {
     this.#pace = new Pace(sources, this.source.scope.params);
   }
 
-  changed({ heardAtMs, rows }: Change): void {
-    const isTouched = !rows || this.#pace.isTouchedBy(rows);
-    if (isTouched) this.#touchedAtMs = heardAtMs;
-    if (!isTouched || (rows && isCoveredBy(this.#swept.signatures, rows.table, rows.signature))) {
-      this.parts.monitor.skipped(1);
-      return;
-    }
+  changed({ heardAtMs }: Change): void {
+    this.#touchedAtMs = heardAtMs;
     this.#changes++;
     this.#scheduler.apply({ type: 'due', atMs: heardAtMs });
+  }
+
+  gotRows(rows: NewRows, change: Change): false {
+    const isTouched = this.#pace.isTouchedBy(rows);
+    if (isTouched) this.#touchedAtMs = change.heardAtMs;
+    if (isTouched && !isCoveredBy(this.#swept.signatures, rows.table, rows.signature)) this.changed(change);
+    else this.parts.monitor.skipped(1);
+    return false;
   }
 
   unreachable(): void {

@@ -22,6 +22,8 @@ import type { RefreshUnit } from './unit.ts';
 
 /** Another node's subscribers come back for each refresh. They are waited for at most this much longer than usual. */
 const LONGEST_LOAN_MS = 20_000;
+/** From this many instances in one query on, telling them apart has a cost worth saving. */
+const LARGE_BATCH = 200;
 
 export interface ViewParts {
   readonly following: Following;
@@ -140,13 +142,26 @@ export class LiveView implements BatchHost, Follower {
   }
 
   changed(change: Change): void {
-    if (change.rows) {
-      this.#touch(change, change.rows);
-      return;
-    }
     this.#changedTick = this.tick();
     for (const group of this.#unaware) group.changed(change);
     this.#unaware.clear();
+  }
+
+  gotRows(rows: NewRows, change: Change): boolean {
+    const tick = this.tick();
+    const groups = new Set<Placement>();
+    let [touched, skipped] = [0, 0];
+    for (const instance of this.#evictions.keys()) {
+      const isTouched = this.skipping.touches(instance, rows);
+      if (isTouched) instance.basis.touchedTick = tick;
+      if (!instance.isWatched) continue;
+      if (isTouched) groups.add(instance.group);
+      if (isTouched) touched++;
+      else skipped++;
+    }
+    for (const group of groups) group.changed(change);
+    this.monitor.skipped(skipped);
+    return touched >= LARGE_BATCH * Math.max(groups.size, 1) && skipped <= touched / 10;
   }
 
   unreachable(): void {
@@ -188,21 +203,6 @@ export class LiveView implements BatchHost, Follower {
       this.parts.cache.remove(instance);
       evict();
     }
-  }
-
-  #touch(change: Change, rows: NewRows): void {
-    const tick = this.tick();
-    const groups = new Set<Placement>();
-    let skipped = 0;
-    for (const instance of this.#evictions.keys()) {
-      const isTouched = this.skipping.touches(instance, rows);
-      if (isTouched) instance.basis.touchedTick = tick;
-      if (!instance.isWatched) continue;
-      if (isTouched) groups.add(instance.group);
-      else skipped++;
-    }
-    for (const group of groups) group.changed(change);
-    this.monitor.skipped(skipped);
   }
 
   #follow(): () => void {

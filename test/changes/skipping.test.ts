@@ -281,6 +281,21 @@ test('an extent that cannot be read, or is too large, refreshes every instance',
   expect(node.logs.map(({ msg }) => msg)).toContainEqual(expect.stringContaining('which rows are new'));
 });
 
+test('extents are read less often while each insert concerns a whole large batch, and again when that ends', async () => {
+  const node = await startNode(SCHEMA, clickhouse.readonlyUrl);
+  const tenants = Array.from({ length: 250 }, (_, tenant) => tenant);
+  const [first] = await Promise.all(tenants.map((tenant) => node.watch(`batched(tenant: ${tenant}) { n }`)));
+  let n = 0;
+  async function insertFor(some: number[]) {
+    await add(...some);
+    await first.shows({ n: ++n });
+  }
+  while (n < 10) await insertFor(tenants);
+  expect(node.sent('extents')).toHaveLength(4);
+  while (n < 13) await insertFor([0]);
+  expect(node.tenantsAsked('batched').at(-1)).toBe('[0]');
+});
+
 test('two filter columns must both be met by one row', async () => {
   const { node, all } = await watching(['pair(tenant: $, sites: [1, 3])']);
   await clickhouse.sql('INSERT INTO events (tenant, site) VALUES (1, 2), (2, 3)');

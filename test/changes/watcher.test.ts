@@ -62,6 +62,7 @@ async function watch(sql: string, url = clickhouse.readonlyUrl, queryTimeout = '
       followers.follow(sources, {
         traced() {},
         changed: () => heard.changes++,
+        gotRows: () => void heard.changes++,
         unreachable: () => heard.doubts++,
         held() {},
       }),
