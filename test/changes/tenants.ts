@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { post, wsClient } from '../support/clients.ts';
+import { post, watchValue, wsClient } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/wait.ts';
@@ -32,19 +32,7 @@ export async function startNode(schema: string, url: string, options = {}) {
     polls,
     sent,
     query: async (field: string) => post(gateway.url, `{ value: ${field} }`),
-    /** Resolves once the first result is in. */
-    async watch(field: string) {
-      const operation = client.subscribe(`subscription { value: ${field} }`);
-      await operation.next();
-      return Object.assign(operation, {
-        values: () => operation.results.map(({ data }) => data?.value),
-        shows: (value: unknown, stale = false) =>
-          operation.until(
-            ({ data, extensions }) =>
-              JSON.stringify(data?.value) === JSON.stringify(value) && extensions.live.stale === stale,
-          ),
-      });
-    },
+    watch: (field: string) => watchValue(client, field),
     /** Waits until the watcher has seen all that is done by now, and the refreshes for that are over. */
     async settle(count = 3) {
       const enough = polls() + count;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { TestClickHouse } from '../support/clickhouse.ts';
-import { post, wsClient } from '../support/clients.ts';
+import { post, watchValue, wsClient } from '../support/clients.ts';
 import { startGateway, type TestOptions } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 import { until } from '../support/wait.ts';
@@ -48,20 +48,7 @@ export async function createRig(
       ...gateway,
       close,
       query: async (field: string) => post(gateway.url, `{ value: ${field} }`),
-      /** Resolves once the first result is in. */
-      async watch(field: string) {
-        const operation = client.subscribe(`subscription { value: ${field} }`);
-        await operation.next();
-        return Object.assign(operation, {
-          values: () => operation.results.map(({ data }) => data?.value),
-          /** Waits for this value, with this staleness. */
-          shows: (value: unknown, stale = false) =>
-            operation.until(
-              ({ data, extensions }) =>
-                JSON.stringify(data?.value) === JSON.stringify(value) && extensions.live.stale === stale,
-            ),
-        });
-      },
+      watch: (field: string) => watchValue(client, field),
       sees: (nodes: number, redis = 'up') =>
         until(async () => {
           const { cluster } = await gateway.status();

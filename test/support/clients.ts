@@ -134,4 +134,19 @@ export function multipartClient(url: string, { token, headers }: ClientOptions =
   });
 }
 
+/** Subscribes to one field under the alias `value`, and resolves once the first result is in. */
+export async function watchValue(client: ReturnType<typeof wsClient>, field: string) {
+  const operation = client.subscribe(`subscription { value: ${field} }`);
+  await operation.next();
+  return Object.assign(operation, {
+    values: () => operation.results.map(({ data }) => data?.value),
+    /** Waits for this value, with this staleness. */
+    shows: (value: unknown, stale = false) =>
+      operation.until(
+        ({ data, extensions }) =>
+          JSON.stringify(data?.value) === JSON.stringify(value) && extensions.live.stale === stale,
+      ),
+  });
+}
+
 export const TRANSPORTS = { WebSocket: wsClient, SSE: sseClient, multipart: multipartClient };

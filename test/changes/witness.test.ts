@@ -1,0 +1,72 @@
+import fc from 'fast-check';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { Comparer } from '../../src/changes/comparer.ts';
+import { witnessed } from '../../src/changes/witness.ts';
+import { columns } from '../plans/column-types.ts';
+import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
+import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
+import { until } from '../support/wait.ts';
+
+let clickhouse: TestClickHouse;
+let database: ReturnType<typeof openDatabase>;
+
+/** A view's value, from a statement that brings a witness. */
+async function readWitnessed(...view: Parameters<typeof oneView>) {
+  const [plan] = (await planSchema(database, oneView(...view))).views;
+  const session = witnessed(database, {
+    comparer: new Comparer(),
+    tables: ['default.t'],
+    hasReplicas: false,
+  });
+  const value = await readValue(session, plan);
+  expect(session.signatures.size).toBe(1);
+  return value;
+}
+
+beforeAll(async () => {
+  clickhouse = await startClickHouse();
+  database = openDatabase(clickhouse.url);
+  await clickhouse.sql('CREATE TABLE t (n UInt32) ENGINE = MergeTree ORDER BY tuple()');
+  await clickhouse.sql('INSERT INTO t SELECT number * 7919 % 50000 FROM numbers(50000)');
+});
+afterAll(async () => {
+  await database.close();
+  await clickhouse.stop();
+});
+
+test('promise 9: a witness leaves values of every generated type as they are', async () => {
+  const all = fc.sample(columns, { seed: 2, numRuns: 200 });
+  for (let start = 0; start < all.length; start += 20) {
+    const some = all.slice(start, start + 20);
+    await clickhouse.sql(`CREATE OR REPLACE TABLE generated (${some.map(({ type }, at) => `c${at} ${type}`)})
+      ENGINE = Memory SETTINGS flatten_nested = 0, allow_suspicious_low_cardinality_types = 1`);
+    const row = some.map(({ input }, at) => `"c${at}":${input}`);
+    await clickhouse.insert('INSERT INTO generated FORMAT JSONEachRow', `{${row}}`);
+    const type = `scalar Any type Row { ${some.map(({ declared }, at) => `c${at}: ${declared}`)} }`;
+    const item = await readWitnessed('v: Row', 'SELECT * FROM generated', type);
+    expect(some.map((_, at) => item[`c${at}`])).toEqual(some.map(({ served }) => served));
+  }
+});
+
+test('it leaves the order of rows, an empty result and the settings as they are', async () => {
+  const sorted = 'SELECT n FROM t ORDER BY n SETTINGS max_block_size = 100, max_threads = 4';
+  expect(await readWitnessed('v: [Int!]!', sorted)).toEqual(Array.from({ length: 50_000 }, (_, n) => n));
+  expect(await readWitnessed('v: [Int!]!', 'SELECT n FROM t WHERE n > 50000')).toEqual([]);
+  const zoned = "SELECT toHour(toDateTime(0 * max(n))) FROM t SETTINGS session_timezone = 'Asia/Tokyo'";
+  expect(await readWitnessed('v: Int!', zoned)).toBe(9);
+});
+
+test('ClickHouse takes hold of the tables after it has worked out the witness, so a query has at least its parts', async () => {
+  await clickhouse.sql('CREATE TABLE late (n UInt32) ENGINE = MergeTree ORDER BY n');
+  const answer = clickhouse.sql(
+    'SELECT toUInt64((SELECT sleep(2))) UNION ALL SELECT sum(n) FROM (SELECT n FROM late)',
+  );
+  await until(
+    async () =>
+      (await clickhouse.sql(
+        "SELECT count() FROM system.processes WHERE query LIKE 'SELECT toUInt64%' AND elapsed > 0.1",
+      )) === '1',
+  );
+  await clickhouse.sql('INSERT INTO late VALUES (7)');
+  expect((await answer).split('\n').sort()).toEqual(['0', '7']);
+});
