@@ -32,6 +32,8 @@ export interface Listing {
 }
 
 const MOST_PARTS = 2000;
+/** Only these are read to see that a part can be. If all of them are deleted, the view runs in full. */
+const FIRST_ROWS = 8192;
 const MOVED = 'the listed parts have changed';
 
 type Fact = [kind: 'table' | 'part' | 'pending' | 'policy', stamp: string, details: string[], blank: ''];
@@ -103,7 +105,7 @@ export function onlyParts(listing: Listing, parts: readonly Part[]): string {
 export function allReadable({ table }: Listing, parts: readonly Part[]): string {
   return `NOT (SELECT throwIf(uniqExact(_part) != ${parts.length}, '${MOVED}')
     FROM ${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)}
-    WHERE _part IN (${parts.map(({ name }) => quoteString(name))}))`;
+    WHERE _part IN (${parts.map(({ name }) => quoteString(name))}) AND _part_offset < ${FIRST_ROWS})`;
 }
 
 /** Whether a statement failed because of `onlyParts` or `allReadable`. */

@@ -258,3 +258,13 @@ describe('the check against the full query', () => {
     await expect(query.refresh(database, true)).rejects.toThrow(WrongStates);
   });
 });
+
+test("building one tenant's states does not read the other tenants' rows", async () => {
+  await insert(1, 500_000, 'toDateTime(number)');
+  const selected = async () =>
+    Number(await clickhouse.sql("SELECT value FROM system.events WHERE event = 'SelectedRows'"));
+  const query = track(database, 'SELECT count() FROM t WHERE ts < toDateTime(100) AND id > 5');
+  const before = await selected();
+  expect((await query.refresh()).rows).toEqual(await query.full());
+  expect((await selected()) - before).toBeLessThan(100_000);
+});
