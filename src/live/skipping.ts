@@ -173,7 +173,8 @@ export class Skipping {
       basis.review = undefined;
       basis.checkedMs = fromMs;
       basis.dueMs = Math.min(outlook && instance.isFresh ? outlook.dueMs : expiresAtMs, basis.boundaryMs);
-      basis.isBusy = basis.dueMs <= performance.now();
+      // A question that failed, as under load, says nothing about the rows.
+      basis.isBusy = outlook !== undefined && instance.isFresh && basis.dueMs <= performance.now();
       instance.expiresAtMs = Math.min(basis.dueMs, outlook?.reviewMs ?? NEVER);
       instance.notify();
       instance.group.plan([instance]);
