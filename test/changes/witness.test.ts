@@ -1,8 +1,7 @@
-import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { Comparer } from '../../src/changes/comparer.ts';
 import { witnessed } from '../../src/changes/witness.ts';
-import { columns } from '../plans/column-types.ts';
+import { generatedRows } from '../plans/column-types.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
 import { until } from '../support/wait.ts';
@@ -35,14 +34,7 @@ afterAll(async () => {
 });
 
 test('promise 9: a witness leaves values of every generated type as they are', async () => {
-  const all = fc.sample(columns, { seed: 2, numRuns: 200 });
-  for (let start = 0; start < all.length; start += 20) {
-    const some = all.slice(start, start + 20);
-    await clickhouse.sql(`CREATE OR REPLACE TABLE generated (${some.map(({ type }, at) => `c${at} ${type}`)})
-      ENGINE = Memory SETTINGS flatten_nested = 0, allow_suspicious_low_cardinality_types = 1`);
-    const row = some.map(({ input }, at) => `"c${at}":${input}`);
-    await clickhouse.insert('INSERT INTO generated FORMAT JSONEachRow', `{${row}}`);
-    const type = `scalar Any type Row { ${some.map(({ declared }, at) => `c${at}: ${declared}`)} }`;
+  for await (const { some, type } of generatedRows(clickhouse, 2, 200)) {
     const item = await readWitnessed('v: Row', 'SELECT * FROM generated', type);
     expect(some.map((_, at) => item[`c${at}`])).toEqual(some.map(({ served }) => served));
   }

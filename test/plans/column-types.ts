@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import type { TestClickHouse } from '../support/clickhouse.ts';
 
 /** A ClickHouse type with one value: as JSON text to insert, and as it must be served. */
 interface Sample {
@@ -132,7 +133,7 @@ function samples(depth: number, isInJson = false): fc.Arbitrary<Sample> {
 }
 
 /** Columns of nested types, each with the GraphQL type to declare it as. */
-export const columns = fc
+const columns = fc
   .tuple(
     fc.integer({ min: 0, max: 3 }).chain((depth) => samples(depth)),
     fc.nat(5),
@@ -146,3 +147,16 @@ export const columns = fc
     // Declared as JSON, a string would be parsed. A scalar of the user's takes any value as it is.
     declared: /^(\w+\()*(String|FixedString\(4)\)*$/.test(sample.type) || dice > 3 ? 'Any' : 'JSON',
   }));
+
+/** Puts one row of 20 generated columns after another into the table `generated`. Gives them, with their GraphQL type. */
+export async function* generatedRows(clickhouse: TestClickHouse, seed: number, count: number) {
+  const all = fc.sample(columns, { seed, numRuns: count });
+  for (let start = 0; start < all.length; start += 20) {
+    const some = all.slice(start, start + 20);
+    await clickhouse.sql(`CREATE OR REPLACE TABLE generated (${some.map(({ type }, at) => `c${at} ${type}`)})
+      ENGINE = Memory SETTINGS flatten_nested = 0, allow_suspicious_low_cardinality_types = 1`);
+    const row = some.map(({ input }, at) => `"c${at}":${input}`);
+    await clickhouse.insert('INSERT INTO generated FORMAT JSONEachRow', `{${row}}`);
+    yield { some, type: `scalar Any type Row { ${some.map(({ declared }, at) => `c${at}: ${declared}`)} }` };
+  }
+}

@@ -1,8 +1,7 @@
-import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { oneView, openDatabase, planSchema, readValue } from '../support/plans.ts';
-import { columns } from './column-types.ts';
+import { generatedRows } from './column-types.ts';
 
 const OTHER_OUTPUT = {
   date_time_output_format: 'iso',
@@ -46,14 +45,7 @@ async function read(user: keyof typeof databases, ...view: Parameters<typeof one
 }
 
 it('promise 9: every generated type that check accepts is served exactly', async () => {
-  const all = fc.sample(columns, { seed: 1, numRuns: 240 });
-  for (let start = 0; start < all.length; start += 20) {
-    const some = all.slice(start, start + 20);
-    await clickhouse.sql(`CREATE OR REPLACE TABLE generated (${some.map(({ type }, at) => `c${at} ${type}`)})
-      ENGINE = Memory SETTINGS flatten_nested = 0, allow_suspicious_low_cardinality_types = 1`);
-    const row = some.map(({ input }, at) => `"c${at}":${input}`);
-    await clickhouse.insert('INSERT INTO generated FORMAT JSONEachRow', `{${row}}`);
-    const type = `scalar Any type Row { ${some.map(({ declared }, at) => `c${at}: ${declared}`)} }`;
+  for await (const { some, type } of generatedRows(clickhouse, 1, 240)) {
     for (const user of ['tokyo', 'unusual'] as const) {
       const item = (await read(user, 'v: Row', 'SELECT * FROM generated', type)) as Record<string, unknown>;
       for (const [at, { type, served }] of some.entries()) {
