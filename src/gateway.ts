@@ -8,6 +8,7 @@ import type { Sources } from './analysis/sources.ts';
 import type { Catalog } from './catalog/definitions.ts';
 import { loadCatalog } from './catalog/load-catalog.ts';
 import { Clock } from './changes/clock.ts';
+import { Crossings } from './changes/crossings.ts';
 import { Followers } from './changes/followers.ts';
 import { followingOf } from './changes/following.ts';
 import { Holds } from './changes/holds.ts';
@@ -128,6 +129,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const follow = (sources: Sources): ReturnType<typeof followingOf> =>
     followingOf({ followers, watcher, open, stopSkipping: peers.stopSkipping }, sources);
   const timelines = new Timelines(open({ view: 'clock', established: true }));
+  const crossings = new Crossings();
   const admit = createAdmission(services, limiter);
   const cache = new ResultCache(settings.cacheBytes);
   const incremental = createIncremental(services);
@@ -154,7 +156,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     const load = createViewLoader(services, following.open, plan, lookups, incremental.rowsFor(plan));
     return new LiveView(services, unitOfView(plan, load), {
       following,
-      clock: new Clock(timelines, following.open),
+      clock: new Clock(timelines, crossings, following.open),
       admit,
       cache,
       monitor: monitorOf(plan.definition.name, queueAdviceFor(plan)),

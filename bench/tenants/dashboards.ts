@@ -9,6 +9,7 @@ const WEEK = 'ts >= toStartOfDay(now()) - INTERVAL 7 DAY';
 export interface Dashboard {
   readonly keyType: 'UInt32' | 'UUID' | 'String';
   readonly sortKey: string;
+  readonly partitionKey?: string;
   /** What follows the condition on the tenant. */
   readonly filter: string;
   readonly kind: 'views' | 'rollup' | 'feed';
@@ -21,6 +22,7 @@ export const VARIANTS: Readonly<Record<string, Dashboard>> = {
   'String keys': { ...USUAL, keyType: 'String' },
   'Two filter columns': { ...USUAL, filter: `site = {site:UInt8} AND ${WEEK}` },
   'Not sorted by tenant': { ...USUAL, sortKey: 'ts', filter: 'ts >= toStartOfDay(now())' },
+  'Partitioned by month': { ...USUAL, partitionKey: 'toYYYYMM(ts)' },
   'A rollup behind a materialized view': { ...USUAL, kind: 'rollup' },
   'A five-minute window': { ...USUAL, filter: 'ts >= now() - INTERVAL 5 MINUTE' },
   '500 feeds': { ...USUAL, kind: 'feed' },
@@ -99,8 +101,8 @@ export async function resetTables(
   dashboard: Dashboard,
   tenants: number,
 ): Promise<void> {
-  const { keyType, sortKey, kind, filter } = dashboard;
-  const seed = `seed_${tenants}_${keyType}_${sortKey.replace(/\W/g, '')}`;
+  const { keyType, sortKey, partitionKey = 'tuple()', kind, filter } = dashboard;
+  const seed = `seed_${tenants}_${keyType}_${(sortKey + partitionKey).replace(/\W/g, '')}`;
   const key = {
     UInt32: 'n',
     UUID: "'00000000-0000-0000-0000-' || leftPad(toString(n), 12, '0')",
@@ -113,7 +115,7 @@ export async function resetTables(
       ? []
       : [
           `CREATE TABLE ${seed} (tenant ${keyType}, site UInt8, ts DateTime64(3), visitor UInt32,
-            path LowCardinality(String), seq UInt32) ENGINE = MergeTree ORDER BY ${sortKey}`,
+            path LowCardinality(String), seq UInt32) ENGINE = MergeTree PARTITION BY ${partitionKey} ORDER BY ${sortKey}`,
           // The front page is each tenant's top page, and new rows go there.
           `INSERT INTO ${seed} WITH intDiv(number, ${ROWS_EACH}) AS n SELECT ${key}, 1, now() - 60 - rand(1) % (7 * 86400),
             rand(2) % 4000, if(rand(3) % 3 = 0, '/', '/page/' || toString(rand(4) % 50)), 0 FROM numbers(${tenants * ROWS_EACH})`,

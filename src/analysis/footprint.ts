@@ -75,7 +75,12 @@ export interface OwnedTree {
 const NO_KEY = 'no "column = {parameter}" or "column IN {parameter}" holds for all its rows';
 const ADD_KEY = 'Join one to WHERE with AND, on a bare column of the same type';
 
-export async function readFootprint(lineage: Lineage, owned: readonly OwnedTree[]): Promise<Footprint> {
+/** `inexact` is a reason for that which the trees do not show. */
+export async function readFootprint(
+  lineage: Lineage,
+  owned: readonly OwnedTree[],
+  inexact?: string,
+): Promise<Footprint> {
   const trees = owned.map(({ tree }) => tree);
   const settings = findAll('statement', trees).flatMap((tree) => tree.settings.map(({ name }) => name));
   const unknownSetting = settings.find((name) => !isHarmless(name));
@@ -134,7 +139,7 @@ export async function readFootprint(lineage: Lineage, owned: readonly OwnedTree[
   return {
     reads: [...reads.values()],
     clock: isKnown ? [...clock.values()] : undefined,
-    inexact: await whyInexact(lineage, trees),
+    inexact: (await whyInexact(lineage, trees)) ?? inexact,
     isRepeatable: isRepeatable(trees),
   };
 }

@@ -8,7 +8,7 @@ import { readTrees } from './read-tree.ts';
 import { IN_LOCAL_DATABASE, type TableDefinition } from './system-tables.ts';
 import type { Tree } from './tree.ts';
 import { findAll, nodesOf } from './walk.ts';
-import { whyMergesCount, whyUnwatchable } from './watchable.ts';
+import { lacksGrant, whyMergesCount, whyUnwatchable } from './watchable.ts';
 
 /** A field's statement, or that of a lookup which its result can hold. */
 export type Traced = Statement & Pick<OwnedTree, 'lookup'>;
@@ -36,7 +36,8 @@ export async function traceSources(lineage: Lineage, statements: readonly Traced
     lineage,
     statements.map(({ lookup: _, ...statement }) => statement),
   );
-  const trees = [...own, ...(await readTrees(lineage, await defaultsEvaluatedBy(lineage, own)))];
+  const defaults = await defaultsEvaluatedBy(lineage, own);
+  const trees = [...own, ...(await readTrees(lineage, defaults.statements))];
 
   const settings = [...lineage.settings, ...findAll('statement', trees).flatMap((tree) => tree.settings)];
   const polled = new Map<string, string>();
@@ -66,7 +67,7 @@ export async function traceSources(lineage: Lineage, statements: readonly Traced
     tables: lineage.withWriters(names),
     polled: [...polled].map(([source, reason]) => ({ source, reason })),
     readsClock: readsClock(trees),
-    footprint: whyNoFootprint ?? (await readFootprint(lineage, owned)),
+    footprint: whyNoFootprint ?? (await readFootprint(lineage, owned, defaults.doubt)),
   };
 }
 
@@ -99,30 +100,39 @@ function mayReadClock(sql: string): boolean {
 /**
  * The column defaults that are evaluated as the statements run, and may read a table or the clock.
  * A statement's own tree shows neither a DEFAULT, nor an ALIAS in a table behind a Merge or Distributed one.
+ * `doubt` tells of one that reads the clock, if it cannot be known whether it is evaluated.
  */
-async function defaultsEvaluatedBy(lineage: Lineage, trees: readonly Tree[]): Promise<Statement[]> {
+async function defaultsEvaluatedBy(
+  lineage: Lineage,
+  trees: readonly Tree[],
+): Promise<{ statements: Statement[]; doubt: string | undefined }> {
   const used = findAll('column', trees).map(({ name }) => name);
   const defaults = await lineage.once('defaults', (database) =>
     readColumns(database, `${IN_LOCAL_DATABASE} AND default_expression != ''`),
   );
-  const found: Statement[] = [];
+  const statements: Statement[] = [];
+  let doubt: string | undefined;
   for (const table of new Set(findAll('table', trees).flatMap(({ definition }) => definition ?? []))) {
     for (const column of columnsReached(defaults.get(table.id) ?? [], used)) {
-      if (await variesOnRead(lineage, table, column)) found.push(selectFrom(table, column.expression));
+      const varies = await variesOnRead(lineage, table, column);
+      if (varies) statements.push(selectFrom(table, column.expression));
+      if (varies === undefined)
+        doubt ??= `older rows may take ${column.name} from its default, and ${lacksGrant('parts_columns')}`;
     }
   }
-  return found;
+  return { statements, doubt };
 }
 
+/** Undefined if that cannot be known. `ts DEFAULT now()` is too common to refresh each second for on suspicion. */
 async function variesOnRead(
   lineage: Lineage,
   table: TableDefinition,
   { name, isAlias, expression }: ColumnDefault,
-): Promise<boolean> {
+): Promise<boolean | undefined> {
   const mayReadTable = MAY_READ_TABLE.test(expression);
   if (!mayReadTable && !mayReadClock(expression)) return false;
   if (isAlias) return true;
-  // Where it cannot be known, `ts DEFAULT now()` is taken to be stored: it is too common to refresh each second for.
-  if (!table.engine.endsWith('MergeTree') || !(await lineage.mayRead('parts_columns'))) return mayReadTable;
+  if (!table.engine.endsWith('MergeTree')) return mayReadTable;
+  if (!(await lineage.mayRead('parts_columns'))) return mayReadTable || undefined;
   return !(await lineage.once(`${name} in ${table.id}`, (database) => isInEveryPart(database, table, name)));
 }

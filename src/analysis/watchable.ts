@@ -21,6 +21,10 @@ export function hasOwnRows(table: TableDefinition | undefined): boolean {
   return table !== undefined && table.engine !== 'Distributed' && !PASSING_ENGINES.includes(table.engine);
 }
 
+export function lacksGrant(table: GuardedTable): string {
+  return `this user lacks the grant SELECT ON system.${table}`;
+}
+
 /** Why a merge may alter the result even though it keeps the rows, if it may. */
 export function whyMergesCount(trees: readonly Tree[]): string | undefined {
   const column = findAll('column', trees).find(({ name }) => SHOWS_STORAGE.test(name));
@@ -33,10 +37,11 @@ export function whyMergesCount(trees: readonly Tree[]): string | undefined {
 export async function whyInexact(lineage: Lineage, trees: readonly Tree[]): Promise<string | undefined> {
   const policies = await lineage.once('row policies', async (database) => {
     const sql = "SELECT concat(database, '.', table) FROM system.row_policies";
-    return (await lineage.mayRead('row_policies')) ? (await database.rows<[string]>({ sql })).flat() : [];
+    return (await lineage.mayRead('row_policies')) && (await database.rows<[string]>({ sql })).flat();
   });
   for (const { id, database, engine } of findAll('table', trees).flatMap((table) => table.definition ?? [])) {
     if (COUNTED_ENGINES.includes(engine)) return `only the size of ${id} can be watched`;
+    if (!policies) return `${id} may have a row policy, and ${lacksGrant('row_policies')}`;
     if (policies.includes(id) || policies.includes(`${database}.`)) return `${id} has a row policy`;
   }
   const functions = await lineage.once('functions', readFunctions);
@@ -64,7 +69,7 @@ export async function whyUnwatchable(
   if (!table) return 'it is not a local table that this user can see';
   const { engine, engineArguments, create } = table;
   const grant = async (name: GuardedTable): Promise<string | undefined> =>
-    (await lineage.mayRead(name)) ? undefined : `this user lacks the grant SELECT ON system.${name}`;
+    (await lineage.mayRead(name)) ? undefined : lacksGrant(name);
   if (isSequential && engine.startsWith('Replicated')) {
     return 'with select_sequential_consistency, a part becomes readable at its quorum, which cannot be watched';
   }

@@ -1,7 +1,7 @@
 import type { Footprint, Read, Time } from '../analysis/footprint.ts';
 import type { Params } from '../clickhouse/database.ts';
 import type { OpenSession } from '../guard/session.ts';
-import { Crossings } from './crossings.ts';
+import type { Crossings } from './crossings.ts';
 import { type KeyValues, secondsOf, type TimeSpan } from './extent.ts';
 import type { Timelines } from './timelines.ts';
 
@@ -19,14 +19,11 @@ export interface Outlook {
 
 /** The clock as a source of changes, for one view. */
 export class Clock {
-  readonly #crossings: Crossings;
-
   constructor(
     private readonly timelines: Timelines,
-    open: OpenSession,
-  ) {
-    this.#crossings = new Crossings(open);
-  }
+    private readonly crossings: Crossings,
+    private readonly open: OpenSession,
+  ) {}
 
   /**
    * For a result that is right for the time `fromMs`. With `keysOf`, it looks for the rows that will cross a bound
@@ -53,7 +50,13 @@ export class Clock {
         if (!timeline || at < 0) return undefined;
         const stepMs = timeline.startsMs[at + 1] ?? timeline.endMs;
         if (!keysOf || stepMs > performance.now()) return { dueMs: NEVER, reviewMs: stepMs };
-        const dueMs = await this.#crossings.next(read, bound, timeline, at, keysOf(read));
+        const dueMs = await this.crossings.next(this.open, {
+          read,
+          bound,
+          timeline,
+          from: at,
+          keys: keysOf(read),
+        });
         return dueMs !== undefined && { dueMs, reviewMs: timeline.endMs };
       }),
     ]);

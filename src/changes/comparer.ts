@@ -114,12 +114,19 @@ export class Comparer {
     history.adopt(listing, snapshot, step.parts);
     if (step.kind === 'anything' || !isSame) {
       this.#summaries.forget(table);
+      history.surveyed.clear();
       return hash === listing.hash ? undefined : 'anything';
     }
     const { parts, fresh } = step;
+    const all = snapshot.summaries.filter((summary) => summary.table === table);
+    // The others are of old parts, or of parts that another listing has reported meanwhile.
+    const own = all.filter((summary) => fresh.some(({ part }) => contains(summary, part)));
+    this.#summaries.learn(
+      all.filter((summary) => !own.includes(summary)),
+      before,
+    );
     if (fresh.length === 0) return undefined;
 
-    const own = snapshot.summaries.filter(({ shape }) => JSON.parse(shape)[0] === table);
     const extents = new Map<string, Extent | undefined>();
     for (const shape of new Set(own.map((summary) => summary.shape))) {
       const given = own.filter((summary) => summary.shape === shape);

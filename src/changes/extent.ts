@@ -62,16 +62,15 @@ export function extentOf(groups: Iterable<RowGroup>): Extent {
   return extent;
 }
 
-/** The times of the extent's rows that have these values, or undefined if none has. */
-export function spanIn(extent: Extent, values: KeyValues): TimeSpan | undefined {
-  let span: TimeSpan | undefined;
+/** The extent's groups that have these values. */
+export function groupsIn(extent: Extent, values: KeyValues): RowGroup[] {
+  const groups: RowGroup[] = [];
   for (const first of values[0] ?? extent.keys()) {
     for (const group of extent.get(first) ?? []) {
-      const isMet = group.keys.every((key, at) => at === 0 || (values[at]?.includes(key) ?? true));
-      if (isMet) span = hullOf(span, group);
+      if (group.keys.every((key, at) => at === 0 || (values[at]?.includes(key) ?? true))) groups.push(group);
     }
   }
-  return span;
+  return groups;
 }
 
 /** The values of a parameter, or of a list of them, as an extent spells them. */

@@ -2,7 +2,7 @@ import type { Read } from '../analysis/footprint.ts';
 import type { Sources } from '../analysis/sources.ts';
 import { ClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
-import { ALL_TIME, type Extent, type KeyValues, shapeOf, spanIn, type TimeSpan } from './extent.ts';
+import { ALL_TIME, type Extent, groupsIn, hullOf, type KeyValues, shapeOf, type TimeSpan } from './extent.ts';
 
 /** Word that some rows may differ from before. */
 export interface Change {
@@ -36,7 +36,7 @@ export function isCoveredBy(
 /** The times of the new rows that a read of their table sees with these values, or undefined if it sees none. */
 export function timesOf({ extents }: NewRows, read: Read, keys: () => KeyValues): TimeSpan | undefined {
   const extent = read.whyAll ? undefined : extents.get(shapeOf(read));
-  return extent ? spanIn(extent, keys()) : ALL_TIME;
+  return extent ? groupsIn(extent, keys()).reduce<TimeSpan | undefined>(hullOf, undefined) : ALL_TIME;
 }
 
 /** A view or feed that wants to hear about its sources. */

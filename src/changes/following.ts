@@ -36,10 +36,11 @@ export function followingOf(
       const hasReplicas = stored.some(({ storage }) => storage?.isReplicated) || comparer.hasSeveralServers;
       // Later than that, the watcher has reported the rows before the statement is sent.
       const isAnnounced = performance.now() < subject.announcedAtMs + 2 * intervalMs;
-      if (stored.length === 0 || !(hasReplicas || isAnnounced)) return session;
+      if (stored.length === 0) return session;
       return witnessed(session, {
         comparer,
         hasReplicas,
+        isAnnounced,
         tables: [...new Set(stored.map(({ table }) => table))],
       });
     },

@@ -22,6 +22,8 @@ import {
 /** Beyond these, reading the new parts could take longer than the refreshes that it saves. */
 const MOST_ROWS = 5_000_000;
 const MOST_PARTS = 200;
+/** An insert's part has about a million rows at most, so this many stay within `MOST_ROWS` unseen. */
+const MOST_PARTS_AHEAD = 4;
 /** How many groups are kept for one shape of read, and for all. Forgetting some only makes extents larger. */
 const KEPT_GROUPS = 50_000;
 const KEPT_GROUPS_IN_ALL = 250_000;
@@ -30,6 +32,7 @@ const ATTEMPTS = 3;
 
 /** The rows of one part, as the reads of one shape see them. Plain JSON. */
 export interface Summary extends Blocks {
+  readonly table: string;
   readonly shape: string;
   readonly groups: readonly RowGroup[];
 }
@@ -41,7 +44,6 @@ export async function summarise(
   parts: readonly Part[],
 ): Promise<Summary[]> {
   if (parts.length === 0 || parts.length > MOST_PARTS || rowsIn(parts) > MOST_ROWS) return [];
-  const block = (at: number): string => `toInt64(splitByChar('_', _part)[${at}])`;
   const where = parts
     .map(
       ({ partition, from, to }) =>
@@ -49,18 +51,56 @@ export async function summarise(
     )
     .join(' OR ');
   for (let attempt = 1; ; attempt++) {
-    const found = await readGroups(database, reads, { where, label: '_part' });
-    const summaries = reads.flatMap((read, at) =>
-      [...(found[at] ?? [])].map(([name, groups]): Summary => {
-        const { partition, from, to, version } = readPart(name);
-        const rows = groups.reduce((sum, group) => sum + group.rows, 0);
-        return { shape: shapeOf(read), partition, from, to, version, rows, groups };
-      }),
-    );
-    const isWhole =
-      found.includes(undefined) || parts.every((part) => summaries.some((one) => contains(one, part)));
-    if (isWhole || attempt === ATTEMPTS) return summaries;
+    const { summaries, isCut } = await readSummaries(database, reads, where);
+    if (isCut || coverAll(summaries, parts) || attempt === ATTEMPTS) return summaries;
   }
+}
+
+/** Summarises the inserts after a block number that have not been merged. That needs no listing, so it can run beside one. */
+export async function summariseAfter(
+  database: Database,
+  reads: readonly Read[],
+  last: number,
+): Promise<Summary[]> {
+  const where = `${block(2)} BETWEEN ${last + 1} AND ${last + MOST_PARTS_AHEAD} AND ${block(2)} = ${block(3)}`;
+  return (await readSummaries(database, reads, where)).summaries;
+}
+
+/** The parts that a new insert is likely to be merged with at once: the smallest, as far as they are cheap to read. */
+export function smallestOf(parts: readonly Part[]): Part[] {
+  let rows = 0;
+  return parts
+    .toSorted((a, b) => a.rows - b.rows)
+    .slice(0, MOST_PARTS / 4)
+    .filter((part) => {
+      rows += part.rows;
+      return rows <= MOST_ROWS / 4;
+    });
+}
+
+export function coverAll(summaries: readonly Summary[], parts: readonly Part[]): boolean {
+  return parts.every((part) => summaries.some((one) => contains(one, part)));
+}
+
+/** A number in a part's name: its first block at 2, and its last at 3. */
+function block(at: number): string {
+  return `toInt64(splitByChar('_', _part)[${at}])`;
+}
+
+async function readSummaries(
+  database: Database,
+  reads: readonly Read[],
+  where: string,
+): Promise<{ summaries: Summary[]; isCut: boolean }> {
+  const found = await readGroups(database, reads, { where, label: '_part' });
+  const summaries = reads.flatMap((read, at) =>
+    [...(found[at] ?? [])].map(([name, groups]): Summary => {
+      const { partition, from, to, version } = readPart(name);
+      const rows = groups.reduce((sum, group) => sum + group.rows, 0);
+      return { table: read.table, shape: shapeOf(read), partition, from, to, version, rows, groups };
+    }),
+  );
+  return { summaries, isCut: found.includes(undefined) };
 }
 
 /** The summaries of the parts that have been seen lately. */
@@ -72,8 +112,17 @@ export class Summaries {
 
   /** To be called when a table has changed in a way that is not understood. */
   forget(table: string): void {
-    for (const shape of [...this.#byShape.keys()])
-      if (JSON.parse(shape)[0] === table) this.#byShape.delete(shape);
+    for (const [shape, [first]] of [...this.#byShape])
+      if (first?.table === table) this.#byShape.delete(shape);
+  }
+
+  /** Keeps those that are of parts which are known already, exactly as they are. */
+  learn(summaries: readonly Summary[], known: readonly Part[]): void {
+    for (const summary of summaries) {
+      const isSame = (part: Part): boolean =>
+        contains(part, summary) && contains(summary, part) && part.rows === summary.rows;
+      if (known.some(isSame)) this.#keep(summary);
+    }
   }
 
   /**
@@ -90,22 +139,31 @@ export class Summaries {
     },
   ): Extent | undefined {
     const { fresh, before, merges } = change;
-    let kept = this.#byShape.get(shape) ?? [];
-    let isKnown = fresh.every(({ part }) => given.some((summary) => contains(summary, part)));
+    let isKnown = coverAll(
+      given,
+      fresh.map(({ part }) => part),
+    );
     const changed: RowGroup[][] = [];
     for (const summary of given) {
-      const older = kept.filter((one) => contains(summary, one));
+      const older = (this.#byShape.get(shape) ?? []).filter((one) => contains(summary, one));
       // Where rows combine, a new row may leave its key's count as it was. Where they cancel, a key may vanish.
       const isCombined = merges !== 'keep';
       const isJustMerged = fresh.some(({ part, hasNewBlocks }) => !hasNewBlocks && contains(part, summary));
       if (merges === 'cancel' && before.some((part) => contains(summary, part) && !holds(older, part)))
         isKnown = false;
       changed.push(differences(older, summary, isCombined && !isJustMerged));
-      kept = [...kept.filter((one) => !overlaps(summary, one)), summary];
+      this.#keep(summary);
     }
-    for (let size = sizeOf(kept); size > KEPT_GROUPS; ) size -= sizeOf(kept.splice(0, 1));
-    this.#byShape.set(shape, kept);
     return isKnown ? extentOf(changed.flat()) : undefined;
+  }
+
+  #keep(summary: Summary): void {
+    const kept = [
+      ...(this.#byShape.get(summary.shape) ?? []).filter((one) => !overlaps(summary, one)),
+      summary,
+    ];
+    for (let size = sizeOf(kept); size > KEPT_GROUPS; ) size -= sizeOf(kept.splice(0, 1));
+    this.#byShape.set(summary.shape, kept);
   }
 }
 

@@ -22,10 +22,17 @@ export class TableHistory {
   server = '';
   /** When a listing was last taken in, by the monotonic clock. */
   adoptedMs = Number.NEGATIVE_INFINITY;
+  /** The shapes for which this node has had the small parts summarised. */
+  readonly surveyed = new Set<string>();
   #atSeconds = 0;
   #olderHashes: readonly (string | undefined)[] = [];
   /** Parts that a refresh has read and no listing has had yet, and since when. */
   readonly #unlisted = new Map<string, { part: Part; sinceMs: number }>();
+
+  /** In a table that is not replicated, each later insert has a higher block number. */
+  get lastBlock(): number {
+    return this.parts?.reduce((last, { to }) => Math.max(last, to), 0) ?? 0;
+  }
 
   stepTo(listing: Listing, { server, atSeconds }: Origin, merges: Merges): Step {
     const before = this.parts;

@@ -16,13 +16,17 @@ const REFUSED_MS = 60_000;
 
 /** The values that a constant takes as time passes. Times are monotonic. */
 export class Timeline {
+  readonly greatest: number;
+
   constructor(
     /** When each value begins to hold, in order. */
     readonly startsMs: readonly number[],
     readonly values: readonly number[],
     /** Nothing is known from here on. */
     readonly endMs: number,
-  ) {}
+  ) {
+    this.greatest = Math.max(...values);
+  }
 
   /** The position of the value that holds at a time, or -1 if that is before the first. */
   indexAt(atMs: number): number {

@@ -1,6 +1,5 @@
 import { isFault } from '../clickhouse/failures.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
-import { createLogPace } from '../monitoring.ts';
 import type { Services } from '../services.ts';
 import { LONGEST_TIMER_MS } from '../units.ts';
 import { Announcements } from './announcements.ts';
@@ -9,10 +8,7 @@ import { Demand } from './demand.ts';
 import { type Grants, readGrants, type Snapshot, takeSnapshot } from './fingerprints.ts';
 import type { Followers } from './followers.ts';
 import { Retracer } from './retracer.ts';
-import { type Summary, summarise } from './summaries.ts';
-
-/** Extents that take longer are given up, and every instance is refreshed. */
-const SUMMARY_TIMEOUT_MS = 2000;
+import { Summariser } from './summariser.ts';
 
 /** How the watcher speaks to every node, this one included. */
 export interface WatcherOutlet {
@@ -34,8 +30,8 @@ export class Watcher {
   readonly demand: Demand;
   readonly announcements = new Announcements((tables) => this.#list(tables));
   readonly #retracer: Retracer;
+  readonly #summariser: Summariser;
   readonly #closing = new AbortController();
-  readonly #mayLog = createLogPace();
   #isStarted = false;
   #grants: Grants | undefined;
   #timer: NodeJS.Timeout | undefined;
@@ -52,6 +48,7 @@ export class Watcher {
   ) {
     this.comparer = new Comparer(followers);
     this.demand = new Demand(followers, 5000 + 5 * intervalMs);
+    this.#summariser = new Summariser(this, open, services.log, this.#closing.signal);
     this.#retracer = new Retracer(followers, services.log, () => outlet.everythingChanged());
   }
 
@@ -137,9 +134,11 @@ export class Watcher {
           return [table, parts && hash];
         }),
       );
-      const bare = await takeSnapshot(session, { tables, grants, isPartsOnly, listed });
+      const taken = takeSnapshot(session, { tables, grants, isPartsOnly, listed });
+      const summarise = this.#summariser.begin(isPartsOnly ? stored : []);
+      const bare = await taken;
       clearTimeout(overdue);
-      const snapshot = { ...bare, summaries: await this.#summarise(bare) };
+      const snapshot = { ...bare, summaries: await summarise(bare) };
       // Other nodes may still read the primary, and would stop polling it.
       if (session.mayLag) this.compare(snapshot, true, true);
       else await this.outlet.polled(snapshot);
@@ -149,28 +148,6 @@ export class Watcher {
       if (!isFault(error, 'cancelled')) this.#fail(error);
     }
     clearTimeout(overdue);
-  }
-
-  async #summarise(snapshot: Snapshot): Promise<Summary[]> {
-    const all = snapshot.listings.map(async (listing) => {
-      const reads = this.demand.readsOf(listing.table);
-      const merges = reads[0]?.storage?.merges;
-      const parts = merges ? this.comparer.freshIn(listing, snapshot, merges) : [];
-      if (parts.length === 0) return [];
-      const signal = AbortSignal.timeout(SUMMARY_TIMEOUT_MS);
-      return summarise(this.open({ view: 'extents', established: true, signal }), reads, parts).catch(
-        (error) => {
-          const facts = { err: error, table: listing.table };
-          if (!this.#closing.signal.aborted && this.#mayLog())
-            this.services.log.warn(
-              facts,
-              'could not read which rows are new, so all instances are refreshed',
-            );
-          return [];
-        },
-      );
-    });
-    return (await Promise.all(all)).flat();
   }
 
   #fail(error: unknown): void {

@@ -7,15 +7,18 @@ import { activeAmong, SERVER_SQL } from './fingerprints.ts';
 import { missingFrom, readPart, signatureOf } from './parts.ts';
 
 // A statement can bring a *witness*: one more row, which lists the parts that the answering server had just before it
-// read the tables. That costs about 2 ms, so it is asked for only where it settles one of two questions.
+// read the tables. That costs about 2 ms, so it is asked for only where it settles one of three questions.
 //
 // 1. Has the server all that the watcher has seen? Behind a balancer it may be a replica that lags.
 // 2. Has a refresh for an announcement had the rows that the watcher reports a moment later?
+// 3. Has it read rows that the watcher will never see? A new partition can be dropped before the watcher has looked,
+//    and so can all the rows of a table that was empty. For this, only parts that are newer than the known are listed.
 
 const MARK = 'livehouse witness ';
 /** The waits before a statement is sent again. The balancer may pick another replica, or this one may catch up. */
 const RETRY_MS = [0, 20, 100, 400];
 const WITNESS_BYTES = 4 * 2 ** 20;
+const UNPARTITIONED = 'all';
 
 type Witness = [server: string, parts: [database: string, table: string, name: string, rows: string][]];
 
@@ -24,21 +27,26 @@ export interface Witnessing {
   readonly tables: readonly string[];
   /** Each statement may reach another server, so each needs its own witness. */
   readonly hasReplicas: boolean;
+  /** The watcher may yet report rows that the session's first statement has had. */
+  readonly isAnnounced: boolean;
 }
 
 /** The same session, but one that tells in `signatures` what it has read, and in `mayLag` whether that was too little. */
-export function witnessed(session: Session, { comparer, tables, hasReplicas }: Witnessing): Session {
+export function witnessed(session: Session, witnessing: Witnessing): Session {
+  const { comparer, tables, hasReplicas, isAnnounced } = witnessing;
   const signatures = new Map<string, string>();
   let hasAsked = false;
   let isBehind = false;
 
   async function rows<Row extends unknown[]>(statement: Statement): Promise<Row[]> {
-    if (statement.blankRow === undefined || (hasAsked && !hasReplicas)) return session.rows(statement);
-    hasAsked = true;
     const histories = tables.map((table) => comparer.historyOf(table));
+    const listsAll = hasReplicas || (isAnnounced && !hasAsked);
+    const picked = listsAll ? [activeAmong(tables)] : tables.flatMap((id) => droppableIn(id, comparer));
+    if (statement.blankRow === undefined || picked.length === 0) return session.rows(statement);
+    hasAsked = true;
     const known = histories.map(({ server, parts = [] }) => ({ server, parts }));
     for (let attempt = 0; ; attempt++) {
-      const all = await session.rows<Row>(withWitness(statement, tables)).catch((error) => {
+      const all = await session.rows<Row>(withWitness(statement, picked)).catch((error) => {
         hasAsked = false;
         throw error;
       });
@@ -50,19 +58,22 @@ export function witnessed(session: Session, { comparer, tables, hasReplicas }: W
           `${database}.${table}` === id ? readPart(`${name} ${rows}`) : [],
         ),
       );
-      const lacksRows = known.some(
-        (listed, position) =>
-          listed.server !== server && missingFrom(seen[position] ?? [], listed.parts).length > 0,
-      );
+      const lacksRows =
+        listsAll &&
+        known.some(
+          (listed, position) =>
+            listed.server !== server && missingFrom(seen[position] ?? [], listed.parts).length > 0,
+        );
       if (lacksRows && !session.mayLag && attempt < RETRY_MS.length) {
         await sleep(RETRY_MS[attempt]);
         continue;
       }
       isBehind ||= lacksRows;
       for (const [position, parts] of session.mayLag ? [] : seen.entries()) {
+        histories[position]?.witnessed(parts);
+        if (!listsAll) continue;
         const [table, signature] = [tables[position] as string, signatureOf(parts)];
         signatures.set(table, (signatures.get(table) ?? signature) === signature ? signature : '');
-        histories[position]?.witnessed(parts);
       }
       return all;
     }
@@ -75,10 +86,18 @@ export function witnessed(session: Session, { comparer, tables, hasReplicas }: W
   });
 }
 
+/** A condition on `system.parts` for a table's new parts, if they could go again and leave the known ones as they are. */
+function droppableIn(table: string, comparer: Comparer): string[] {
+  const { parts, lastBlock } = comparer.historyOf(table);
+  return parts && parts[0]?.partition !== UNPARTITIONED
+    ? [`${activeAmong([table])} AND max_block_number > ${lastBlock}`]
+    : [];
+}
+
 /** ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. */
-function withWitness(statement: Statement, tables: readonly string[]): Statement {
+function withWitness(statement: Statement, conditions: readonly string[]): Statement {
   const witness = `SELECT concat('${MARK}', '["', ${SERVER_SQL}, '",', toJSONString(groupArray([database, table, name, toString(rows)])), ']')
-    FROM system.parts WHERE ${activeAmong(tables)}`;
+    FROM system.parts WHERE ${conditions.join(' OR ')}`;
   return {
     ...statement,
     sql: `SELECT ${statement.blankRow}, (${witness}) UNION ALL ${statement.sql}`,

@@ -32,6 +32,11 @@ function decodeRows<Row>(body: Buffer): Row[] {
   return data;
 }
 
+/** From the statistics that end a JSONCompact answer. Infinite if the profile leaves them out. */
+export function rowsReadFor(body: Buffer): number {
+  return Number(/\t"rows_read": (\d+)/.exec(body.toString('latin1', body.length - 200))?.[1] ?? Infinity);
+}
+
 /** Reads go as a form, so that no parameter can overflow a URL or land in a proxy's log. Settings cannot go in it. */
 export function encodeForm(statement: Statement): { contentType: string; body: Buffer } {
   const boundary = randomUUID();

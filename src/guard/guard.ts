@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { QueryError } from '../clickhouse/database.ts';
 import { cancelled, isFault } from '../clickhouse/failures.ts';
-import { databaseOver, type Request } from '../clickhouse/request.ts';
+import { databaseOver, type Request, rowsReadFor } from '../clickhouse/request.ts';
 import { OperatorError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { type GuardStatus, registerMetrics, stateOf } from './metrics.ts';
@@ -25,6 +25,7 @@ interface Job extends Purpose {
   /** Statements that overlap count towards `busyMs` once. */
   countedUntilMs: number;
   bytesRead: number;
+  rowsRead: number;
   mayLag: boolean;
 }
 
@@ -32,6 +33,7 @@ function counted<Answer>(job: Job, request: Request<Answer>): Request<Answer> {
   if (request.format === 'Native') return request;
   const decode = (body: Buffer): Answer => {
     job.bytesRead += body.length;
+    job.rowsRead += rowsReadFor(body);
     return request.decode(body);
   };
   return { ...request, decode };
@@ -54,7 +56,7 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     // The chunks of a batch and its lookups all listen to one signal.
     if (purpose.signal) setMaxListeners(0, purpose.signal);
     const openedAtMs = Date.now();
-    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, bytesRead: 0, mayLag: false };
+    const job: Job = { ...purpose, busyMs: 0, countedUntilMs: 0, bytesRead: 0, rowsRead: 0, mayLag: false };
     return {
       ...databaseOver(
         (request) => run(job, counted(job, request)),
@@ -68,6 +70,9 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
       },
       get bytesRead() {
         return job.bytesRead;
+      },
+      get rowsRead() {
+        return job.rowsRead;
       },
       get mayLag() {
         return job.mayLag;

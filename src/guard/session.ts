@@ -25,6 +25,8 @@ export interface Session extends Database {
   readonly busyMs: number;
   /** The size of the answers that were read as rows. */
   readonly bytesRead: number;
+  /** How many rows ClickHouse says that it has read for those answers. Infinite if it does not say. */
+  readonly rowsRead: number;
   /** Some answer came from the backup server, or from a replica that lacked rows. */
   readonly mayLag: boolean;
   /** If a witness was asked for: the signature of the parts that each table had at least. */

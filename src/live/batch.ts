@@ -224,7 +224,7 @@ export class Batch implements GroupHost, Groups {
     return (instance, outcome, asOf, stale, source) => {
       instance.startedTick = startedTick;
       instance.isLent = false;
-      const before = instance.result;
+      const before = instance.result?.facts.content;
       instance.accept(
         outcome,
         asOf,
@@ -233,7 +233,7 @@ export class Batch implements GroupHost, Groups {
       this.view.skipping.received(
         instance,
         outcome instanceof ClientError ? {} : outcome,
-        instance.result !== before,
+        instance.result?.facts.content !== before,
       );
       if (outcome instanceof ClientError) return;
       instance.source = source;

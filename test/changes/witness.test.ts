@@ -16,6 +16,7 @@ async function readWitnessed(...view: Parameters<typeof oneView>) {
     comparer: new Comparer(),
     tables: ['default.t'],
     hasReplicas: false,
+    isAnnounced: true,
   });
   const value = await readValue(session, plan);
   expect(session.signatures.size).toBe(1);

@@ -1,5 +1,8 @@
 /** A query that is quicker than this has too little to gain. */
 const LEAST_FULL_MS = 25;
+/** Over this few rows, a query that takes less than this is slow only because ClickHouse is busy. States would add to that. */
+const FEW_ROWS = 100_000;
+const LEAST_FEW_ROWS_MS = 250;
 /** Nor can states save the time that goes into the rows of the result. */
 const RESULT_ROW_MS = 0.02;
 /** Building and checking states costs a few full runs, so a group must first show that it keeps refreshing. */
@@ -34,8 +37,9 @@ export class CostModel {
   }
 
   /** Says whether the run was slow. */
-  ranInFull(tookMs: number, rows: number): boolean {
-    this.#slowRuns = tookMs >= LEAST_FULL_MS + rows * RESULT_ROW_MS ? this.#slowRuns + 1 : 0;
+  ranInFull(tookMs: number, rows: number, rowsRead: number): boolean {
+    const leastMs = rowsRead < FEW_ROWS ? LEAST_FEW_ROWS_MS : LEAST_FULL_MS;
+    this.#slowRuns = tookMs >= leastMs + rows * RESULT_ROW_MS ? this.#slowRuns + 1 : 0;
     this.#fullMs = tookMs;
     this.#creditMs = CREDIT_RUNS * tookMs;
     return this.#slowRuns > 0;

@@ -101,9 +101,12 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       if (merged) return merged;
 
       // The wait for a slot is no part of `busyMs`. States would only make the queue longer.
-      const beforeMs = session.busyMs;
+      const { busyMs, rowsRead } = session;
       const rows = await plan.read(session, full);
-      const isSlow = isOn && !isTried && costs.ranInFull(session.busyMs - beforeMs, rows.length);
+      const isSlow =
+        isOn &&
+        !isTried &&
+        costs.ranInFull(session.busyMs - busyMs, rows.length, session.rowsRead - rowsRead);
       if (isSlow) costModels.set(key, costs);
       return rows;
     };
