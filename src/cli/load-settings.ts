@@ -12,6 +12,9 @@ const ALWAYS = {
   input_format_tsv_skip_trailing_empty_lines: 1,
   input_format_csv_allow_cr_end_of_line: 1,
   input_format_tsv_crlf_end_of_line: 1,
+  input_format_parquet_case_insensitive_column_matching: 1,
+  input_format_orc_case_insensitive_column_matching: 1,
+  input_format_arrow_case_insensitive_column_matching: 1,
 };
 
 /** ClickHouse would guess for each such date whether the day or the month comes first. */

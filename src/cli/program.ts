@@ -73,6 +73,7 @@ command(
   'sql < tables.sql',
 )
   .description('Run SQL on the configured or the running embedded ClickHouse')
+  .option('--unchecked', 'Load a file without first checking that ClickHouse keeps its values')
   .action(async (statement, input) => (await import('./sql.ts')).sql(statement, input));
 
 command('notify <table>', CONTROL, 'notify orders')

@@ -1,6 +1,15 @@
 import { OperatorError } from '../errors.ts';
 import { splitStatements } from '../sql/statements.ts';
-import { findPhrase, spells, tokenize } from '../sql/tokens.ts';
+import {
+  clauseFrom,
+  findPhrase,
+  nameOf,
+  spells,
+  splitAt,
+  type Token,
+  textOf,
+  tokenize,
+} from '../sql/tokens.ts';
 
 export interface InsertedRows {
   readonly format: string;
@@ -9,6 +18,8 @@ export interface InsertedRows {
   readonly isEmpty: boolean;
   /** In CSV and the like, a quote, a dash or a semicolon is data, so the text must not be read as SQL. */
   readonly isRaw: boolean;
+  /** Undefined unless the rows go straight into a table. `rest` is its SETTINGS and FORMAT clauses. */
+  readonly target: { table: string; columns: string[] | undefined; rest: string } | undefined;
 }
 
 /** The rows that follow the first statement, if that is an `INSERT ... VALUES` or `INSERT ... FORMAT name`. */
@@ -27,7 +38,20 @@ export function insertedRows(sql: string): InsertedRows | undefined {
     head: sql.slice(0, format.end),
     isEmpty: /^[\s;]*$/.test(sql.slice(format.end)),
     isRaw: !/^(VALUES$|JSON)/i.test(format.text),
+    target: targetOf(sql, tokens.slice(0, tokens.indexOf(format) + 1)),
   };
+}
+
+function targetOf(sql: string, head: readonly Token[]): InsertedRows['target'] {
+  const start = spells(head, 2, 'TABLE') ? 3 : 2;
+  const end = start + (head[start + 1]?.text === '.' ? 3 : 1);
+  const listed = head[end]?.text === '(' ? clauseFrom(head, end + 1) : undefined;
+  const rest = head.slice(listed ? end + listed.length + 2 : end);
+  if (!/^(SETTINGS|FORMAT)$/i.test(rest[0]?.text ?? '') || findPhrase(rest, 'SELECT').length > 0)
+    return undefined;
+  const columns =
+    listed && splitAt(listed, ',').map((name) => name.map((one) => nameOf(one) ?? one.text).join(''));
+  return { table: textOf(sql, head.slice(start, end)), columns, rest: textOf(sql, rest) };
 }
 
 /** Splits a script. `source` names it in a refusal. */

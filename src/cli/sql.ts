@@ -1,3 +1,8 @@
+import { createReadStream } from 'node:fs';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { connect } from '../clickhouse/connect.ts';
 import { OperatorError } from '../errors.ts';
@@ -7,8 +12,12 @@ import { explain } from './explain.ts';
 import { givenSql } from './given-sql.ts';
 import { findRunning } from './running.ts';
 import { insertedRows, statementsOf } from './script.ts';
+import { takesTrial, tryLoading } from './trial-load.ts';
 
-export async function sql(argument: string | undefined, input: SettingsInput): Promise<void> {
+export async function sql(
+  argument: string | undefined,
+  { unchecked, ...input }: SettingsInput & { unchecked?: boolean },
+): Promise<void> {
   const settings = readSettings(input);
   const url = settings.clickhouseUrl ?? findRunning(input.port)?.embeddedUrl;
   if (!url) throw new OperatorError('No database: set CLICKHOUSE_URL, or run `livehouse dev` here.');
@@ -23,7 +32,11 @@ export async function sql(argument: string | undefined, input: SettingsInput): P
     if (rows?.isEmpty) {
       if (process.stdin.isTTY || !argument)
         throw new OperatorError('Give the rows on standard input: < FILE');
-      return await print(rows.head, process.stdin);
+      if (unchecked || !takesTrial(rows)) return await print(rows.head, process.stdin);
+      return await withSaved(process.stdin, async (file) => {
+        await tryLoading(session, rows, file);
+        await print(rows.head, createReadStream(file));
+      });
     }
     if (rows?.isRaw) return await print(script);
     const statements = statementsOf(script, 'sql');
@@ -35,6 +48,15 @@ export async function sql(argument: string | undefined, input: SettingsInput): P
   } finally {
     await session.close();
   }
+}
+
+/** Standard input can be read only once. */
+async function withSaved(data: Readable, use: (file: string) => Promise<void>): Promise<void> {
+  const folder = await mkdtemp(join(tmpdir(), 'livehouse-'));
+  const file = join(folder, 'rows');
+  await writeFile(file, data)
+    .then(() => use(file))
+    .finally(() => rm(folder, { recursive: true }));
 }
 
 /** The user's statement has no deadline, so this is what notices a server that does not answer. */

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { runCommand } from '../support/command.ts';
 
@@ -64,4 +64,53 @@ test.each([
 test('sql runs a script whose lines end in CR alone', async () => {
   const options = { env: { CLICKHOUSE_URL: clickhouse.url }, stdin: '-- A comment\rSELECT 1;\r' };
   expect(await runCommand(['sql'], options)).toMatchObject({ code: 0, stdout: '1\n' });
+});
+
+describe('what ClickHouse would alter or drop without a word', () => {
+  const stored = () => clickhouse.sql('SELECT * FROM sales');
+  const run = (args: string[], stdin) =>
+    runCommand(['sql', ...args], { env: { CLICKHOUSE_URL: clickhouse.url }, stdin });
+  const fileOf = (select: string, format: string) => clickhouse.bytes(`${select} FORMAT ${format}`);
+  beforeEach(() =>
+    clickhouse.sql(`CREATE OR REPLACE TABLE sales (n UInt8, "金额" Decimal(9, 2), day Date, tags Array(String),
+      twice UInt16 MATERIALIZED 2 * n) ENGINE = Memory`),
+  );
+
+  test.each([
+    ['sales FORMAT CSV', '1,1.5,2026-01-01,[]\n300,1,2026-01-01,[]\n', '"n" does not fit UInt8'],
+    ['default.sales (`金额`) FORMAT TSV', '10.999\n', '"金额" does not fit Decimal(9, 2)'],
+    ['TABLE sales FORMAT JSONEachRow', '{"day":"2026-02-31"}', '"day" does not fit Date'],
+    ['sales FORMAT JSONEachRow', '{"day":"1969-07-20"}', '"day" does not fit Date'],
+    ['sales FORMAT CSVWithNames', 'n,day\n1,2026-01-01\n,\n', 'only empty cells'],
+    ["sales SETTINGS format_csv_delimiter = ';' FORMAT CSVWithNames", 'day;n\n;256\n', '"n" does not fit'],
+  ])('is refused: %s %j', async (target, file, cause) => {
+    expect(await run([`INSERT INTO ${target}`], file)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(cause),
+    });
+    expect(await stored()).toBe('');
+  });
+
+  test.each(['Parquet', 'ORC', 'Arrow', 'Avro'])('an unknown column in %s is refused', async (format) => {
+    const file = await fileOf(
+      'SELECT toInt32(1) AS n, randomString(20) AS nmae FROM numbers(500000)',
+      format,
+    );
+    expect((await run([`INSERT INTO sales FORMAT ${format}`], file)).stderr).toContain('no column "nmae"');
+    expect(await stored()).toBe('');
+  });
+
+  test('a file that fits is stored once, whatever the case of its names', async () => {
+    const file = await fileOf(
+      "SELECT 255 AS N, toDecimal64(1.25, 4) AS `金额`, toDate('2026-02-28') AS day, ['a'] AS tags",
+      'Parquet',
+    );
+    expect(await run(['INSERT INTO sales FORMAT Parquet'], file)).toMatchObject({ code: 0, stderr: '' });
+    expect(await stored()).toBe("255\t1.25\t2026-02-28\t['a']");
+  });
+
+  test('--unchecked lets ClickHouse cut the value', async () => {
+    await run(['--unchecked', 'INSERT INTO sales (`金额`) FORMAT CSV'], '10.999');
+    expect(await clickhouse.sql('SELECT `金额` FROM sales')).toBe('10.99');
+  });
 });

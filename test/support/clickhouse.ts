@@ -44,13 +44,15 @@ export async function startClickHouse(options: ClickHouseOptions = {}) {
   const urlFor = (user: string) =>
     `http://${user}:${encodeURIComponent(users[user]?.password ?? PASSWORD)}@${host}`;
 
-  async function post(body: string | Uint8Array<ArrayBuffer>, search: Record<string, string>) {
-    const response = await fetch(`http://${host}/?${new URLSearchParams(search)}`, {
+  const send = (body: string | Uint8Array<ArrayBuffer>, search: Record<string, string> = {}) =>
+    fetch(`http://${host}/?${new URLSearchParams(search)}`, {
       method: 'POST',
       // A kept connection would be dead after a restart.
       headers: { Authorization: `Basic ${btoa(`${username}:${password}`)}`, Connection: 'close' },
       body,
     });
+  async function post(...request: Parameters<typeof send>) {
+    const response = await send(...request);
     const text = await response.text();
     if (!response.ok) throw new Error(text);
     return text;
@@ -71,6 +73,8 @@ export async function startClickHouse(options: ClickHouseOptions = {}) {
     pid: () => engine.pid,
     /** Runs one statement and gives its output (TabSeparated by default) without the last newline. */
     sql: async (text: string) => (await post(text, direct)).replace(/\n$/, ''),
+    /** The output of a statement as it is. */
+    bytes: async (text: string) => Buffer.from(await (await send(text)).arrayBuffer()),
     /** Runs `INSERT ... FORMAT x` with its data. */
     insert: (query: string, data: string | Uint8Array<ArrayBuffer>) => post(data, { ...direct, query }),
     /** Rows in ClickHouse's default JSON spelling. Each parameter is sent as `String(value)`. */
