@@ -1,4 +1,5 @@
-import type { Database, Params } from '../clickhouse/database.ts';
+import type { Bound, Database, Params } from '../clickhouse/database.ts';
+import { type ClickHouseType, parseType } from '../clickhouse/values/types.ts';
 import { isDataError, partsOf } from '../loaders/read-batch.ts';
 import type { FeedPlan, Row } from '../plans/plan.ts';
 import { quoteIdentifier, quoteString } from '../sql/quote.ts';
@@ -47,7 +48,7 @@ export class FeedQueries {
   readonly #query: string;
   readonly #settings: string;
   readonly #columns: readonly string[];
-  readonly #keyType: string;
+  readonly #keyTypes: readonly ClickHouseType[];
   readonly #time: string;
   readonly #bucket: string;
 
@@ -60,7 +61,7 @@ export class FeedQueries {
     this.#bucketMs = Math.max(Math.ceil(plan.definition.graceMs / 1000 / stepMs), 1) * stepMs;
     ({ query: this.#query, settings: this.#settings } = splitSettings(plan.sql));
     this.#columns = plan.keyColumns.map(quoteIdentifier);
-    this.#keyType = `Tuple(${types.join(', ')})`;
+    this.#keyTypes = types.map(parseType);
     this.#time = this.#columns[0] as string;
     this.#bucket = `intDiv(toUnixTimestamp64Milli(toDateTime64(${this.#time}, 3)), ${this.#bucketMs}) * ${this.#bucketMs}`;
   }
@@ -115,7 +116,7 @@ export class FeedQueries {
   #within({ floor, beforeMs, buckets }: Range): Pick<Selection, 'where' | 'params'> {
     return {
       where: `${this.#time} >= ${timeAt('{livehouse_floor:Int64}')}
-        ${floor.after ? `AND ${this.#key} > {livehouse_after:${this.#keyType}}` : ''}
+        ${floor.after ? `AND ${this.#key} > {livehouse_after:${this.#typeOf(floor.after)}}` : ''}
         AND (${this.#time} < ${timeAt('{livehouse_before:Int64}')} OR ${this.#bucket} IN {livehouse_buckets:Array(Int64)})`,
       params: {
         ...(floor.after && { livehouse_after: `(${floor.after.join(',')})` }),
@@ -131,13 +132,10 @@ export class FeedQueries {
     const orElse = (recover: () => Promise<Row[]>) => (error: unknown) =>
       isDataError(error) ? recover() : Promise.reject(error);
     const readSpan = (rows: readonly Row[]): Promise<Row[]> => {
-      const [first, last] = [rows[0], rows.at(-1)].map((row) => `(${row?.keys.join(',')})`) as [
-        string,
-        string,
-      ];
+      const [first, last] = [rows[0]?.keys ?? [], rows.at(-1)?.keys ?? []];
       const where = `${selection.where}
-        AND ${this.#key} BETWEEN {livehouse_first:${this.#keyType}} AND {livehouse_last:${this.#keyType}}`;
-      const params = { ...selection.params, livehouse_first: first, livehouse_last: last };
+        AND ${this.#key} BETWEEN {livehouse_first:${this.#typeOf(first)}} AND {livehouse_last:${this.#typeOf(last)}}`;
+      const params = { ...selection.params, livehouse_first: `(${first})`, livehouse_last: `(${last})` };
       return this.#read(database, { ...selection, where, params }).catch(orElse(() => readHalves(rows)));
     };
     const readHalves = async (rows: readonly Row[]): Promise<Row[]> => {
@@ -162,6 +160,10 @@ export class FeedQueries {
     return isFromEnd ? rows.reverse() : rows;
   }
 
+  #typeOf(keys: readonly Bound[]): string {
+    return `Tuple(${this.#keyTypes.map((type, at) => typeHolding(type, keys[at] ?? '')).join(', ')})`;
+  }
+
   get #key(): string {
     return `tuple(${this.#columns.join(', ')})`;
   }
@@ -173,6 +175,26 @@ export class FeedQueries {
     return columns
       .map(({ name, type }) => (keyColumns.includes(name) ? '' : constant(type)) + quoteIdentifier(name))
       .join(', ');
+  }
+}
+
+/** A column may have been widened since it was described. Its old type would refuse, wrap or cut the new values. */
+function typeHolding(type: ClickHouseType, key: Bound): string {
+  const decimals = /\.(\d+)/.exec(key)?.[1]?.length ?? 0;
+  switch (type.kind) {
+    case 'integer':
+      return key.startsWith('-') ? 'Int256' : 'UInt256';
+    case 'decimal':
+      return `Decimal256(${decimals})`;
+    case 'string':
+    case 'enum':
+      return 'String';
+    case 'date':
+      return 'Date32';
+    case 'time':
+      return decimals > type.precision ? `DateTime64(${decimals})` : type.text;
+    default:
+      return type.text;
   }
 }
 

@@ -255,6 +255,31 @@ describe('@feed', () => {
 });
 
 describe('resuming', () => {
+  test.each([
+    ["Enum8('z' = 1)", "Enum8('z' = 1, 'y' = 2, 'x' = 3, 'w' = 4)", "['y', 'x', 'w'][number + 1]"],
+    ['UInt8', 'UInt64', '300 + number'],
+    ['Decimal(9, 1)', 'Decimal(18, 3)', "['1.001', '1.002', '1.003'][number + 1]"],
+    ['FixedString(1)', 'String', "concat('long', toString(number))"],
+  ])('pages go on after a cursor column of %s has become %s', async (before, after, value) => {
+    await clickhouse.sql(
+      `CREATE OR REPLACE TABLE events (ts DateTime, tie ${before}, id Int32) ENGINE = MergeTree ORDER BY ts`,
+    );
+    const gateway = await serveEvents(
+      { maxResultRows: 2 },
+      `type Event { id: Int! }
+      type Subscription { events: [Event!]! @feed(cursor: ["ts", "tie"], grace: "1s", sql: "SELECT * FROM events") }`,
+    );
+    const feed = await gateway.follow();
+    feed.stop();
+    await clickhouse.sql(`ALTER TABLE events MODIFY COLUMN tie ${after}`);
+    await gateway.insert('events', `SELECT now(), ${value}, number FROM numbers(3)`);
+    // Rows that have left the grace period are paged by their keys.
+    await until(async () => (await clickhouse.sql('SELECT now() - max(ts) > 2 FROM events')) === '1');
+    const resumed = await gateway.follow({ after: cursorOf(feed) });
+    await gets(resumed, 2);
+    expect(idsOf(resumed)).toEqual([0, 1, 2]);
+  });
+
   test('a cursor works on another gateway after the first has gone, and repeats only rows inside grace', async () => {
     const first = await start({}, schemaOf('10s'));
     await first.add([1], ago(30));
