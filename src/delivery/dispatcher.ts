@@ -1,5 +1,12 @@
+import { setImmediate as nextLoop } from 'node:timers/promises';
+
 /** The longest that a fan-out keeps the event loop from sockets, timers and health checks. */
 export const SLICE_MS = 8;
+
+/** Node accepts one connection in each round of its loop. So the longer a slice has overrun, the more rounds follow it. */
+export async function restAfterSlice(endMs: number): Promise<void> {
+  for (let rounds = performance.now() - endMs; rounds >= 0; rounds--) await nextLoop();
+}
 
 /** Runs the writes of all fan-outs in order of arrival, in slices of time. */
 export class Dispatcher {
@@ -31,6 +38,6 @@ export class Dispatcher {
       this.#position++;
       task();
     } while (performance.now() < endMs);
-    setImmediate(this.#runSlice);
+    void restAfterSlice(endMs).then(this.#runSlice);
   };
 }

@@ -1,5 +1,4 @@
-import { setImmediate as nextLoop } from 'node:timers/promises';
-import { SLICE_MS } from './dispatcher.ts';
+import { restAfterSlice, SLICE_MS } from './dispatcher.ts';
 
 /** Resolves once every promise callback that can run has run. */
 function microtasksDone(): Promise<void> {
@@ -31,8 +30,7 @@ export class Turns {
     // A client that is put back goes to the end of the map, where this loop meets it again.
     for (const [clientId, queue] of this.#queues) {
       if (performance.now() >= endMs) {
-        // Node accepts one connection in each round of its loop. So the longer a turn, the more rounds follow it.
-        for (let rounds = performance.now() - endMs; rounds >= 0; rounds--) await nextLoop();
+        await restAfterSlice(endMs);
         endMs = performance.now() + SLICE_MS;
       }
       queue.shift()?.();
