@@ -1,5 +1,6 @@
 import type { Database } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
+import { quoteString } from '../sql/quote.ts';
 import { nameOf, splitAt, type Token, tokenize } from '../sql/tokens.ts';
 
 /** Listing a database of any other engine would call out to MySQL, a data lake or the like. */
@@ -93,4 +94,20 @@ export async function mayRead(database: Database, table: GuardedTable): Promise<
     if (isFault(error, 'statement')) return false;
     throw error;
   }
+}
+
+/**
+ * A condition on a system table for some `database.table`s, whose name is in `column`. It may pick others too.
+ * ClickHouse skips other tables only if each column has a filter of its own. Either name may hold a dot.
+ */
+export function among(tables: readonly string[], column: string): string {
+  const halves = tables.flatMap((id) =>
+    [...id.matchAll(/\./g)].map(({ index }) => ({ database: id.slice(0, index), name: id.slice(index + 1) })),
+  );
+  const databases = sqlList(halves.map(({ database }) => database));
+  return `database IN (${databases}) AND ${column} IN (${sqlList(halves.map(({ name }) => name))})`;
+}
+
+export function sqlList(names: readonly string[]): string {
+  return [...new Set(names)].map(quoteString).join(', ') || "''";
 }

@@ -1,11 +1,12 @@
 import {
+  among,
   COUNTED_ENGINES,
   FORWARDING_ENGINES,
   IN_LOCAL_DATABASE,
   mayRead,
+  sqlList,
 } from '../analysis/system-tables.ts';
 import type { Database } from '../clickhouse/database.ts';
-import { quoteString } from '../sql/quote.ts';
 import { PART_SQL } from './parts.ts';
 import type { Summary } from './summaries.ts';
 
@@ -71,7 +72,7 @@ export async function takeSnapshot(database: Database, request: SnapshotRequest)
     grants.parts &&
       `SELECT concat(database, '.', table) AS id, hex(sum(cityHash64(path, bytes_on_disk))) AS hash,
           max(extract(path, '/([0-9a-f-]{36})/')),
-          if(id IN (${list([...listed.keys()])}) AND concat(id, ' ', hash) NOT IN (${list(known)}),
+          if(id IN (${sqlList([...listed.keys()])}) AND concat(id, ' ', hash) NOT IN (${sqlList(known)}),
             arrayStringConcat(groupArray(${PART_SQL}), '\\n'), NULL), 'parts'
         FROM system.parts WHERE ${activeAmong(tables)} GROUP BY id`,
     !isPartsOnly &&
@@ -110,7 +111,7 @@ function fingerprintsSql(tables: readonly string[], grants: Grants): string {
       FROM system.tables WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE}`,
     `SELECT ${id}, 0, cityHash64(ifNull(total_rows, 0), ifNull(total_bytes, 0))
       FROM system.tables
-      WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE} AND engine IN (${list(COUNTED_ENGINES)})`,
+      WHERE ${among(tables, 'name')} AND ${IN_LOCAL_DATABASE} AND engine IN (${sqlList(COUNTED_ENGINES)})`,
     grants.policies && "SELECT '', 0, cityHash64(name) FROM system.row_policies",
     // The time is in whole seconds, and another load may follow within one. So its passing is a change too.
     grants.dictionaries &&
@@ -123,17 +124,4 @@ function fingerprintsSql(tables: readonly string[], grants: Grants): string {
 /** Picks, in `system.parts`, the parts that hold these tables' rows. It may pick other tables' too. */
 export function activeAmong(tables: readonly string[]): string {
   return `${among(tables, 'table')} AND active AND rows > 0`;
-}
-
-/** ClickHouse skips other tables only if each column has a filter of its own. Either name may hold a dot. */
-function among(tables: readonly string[], column: string): string {
-  const halves = tables.flatMap((id) =>
-    [...id.matchAll(/\./g)].map(({ index }) => ({ database: id.slice(0, index), name: id.slice(index + 1) })),
-  );
-  const databases = list(halves.map(({ database }) => database));
-  return `database IN (${databases}) AND ${column} IN (${list(halves.map(({ name }) => name))})`;
-}
-
-function list(names: readonly string[]): string {
-  return [...new Set(names)].map(quoteString).join(', ') || "''";
 }

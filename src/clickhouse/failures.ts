@@ -5,6 +5,8 @@ const LONGEST_DETAIL = 4000;
 /** The first try of a retried read is still running. */
 const ALREADY_RUNNING = 216;
 
+export const ACCESS_DENIED = 497;
+
 /** By ClickHouse's error number. Any other is the statement's fault. */
 const FAULTS: Partial<Record<Fault, readonly number[]>> = {
   server: [75, 202, 203, 209, 210, ALREADY_RUNNING, 236, 242, 243, 252, 279, 319, 439, 745, 999],

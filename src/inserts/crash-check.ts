@@ -4,7 +4,7 @@
  * what another sent before a crash, so every insert that may be a retry is judged from these facts alone:
  *
  * 1. If the server has dropped no duplicate at all around the insert, it stored this one. That is the usual case.
- * 2. Otherwise a plain MergeTree can be searched for the rows.
+ * 2. Otherwise a plain MergeTree can be searched for the rows. Finding them counts only where rows do not repeat.
  * 3. A table commits before its views do. So if it lacked the rows before this try, no earlier try reached them.
  * 4. Nothing else can be known, such as whether a SummingMergeTree has counted the rows. Then the insert is in
  *    doubt if the tables have been through a restart lately.
@@ -30,7 +30,7 @@ import {
 import { type Batch, contentOf } from './batch.ts';
 import { FreshRead } from './fresh-read.ts';
 import { openPrimary } from './open-primary.ts';
-import { type Copies, countCopies } from './stored-copies.ts';
+import { type Copies, countCopies, hasLookAlikes } from './stored-copies.ts';
 
 export type Send = (batch: Batch, token: string) => Promise<void>;
 
@@ -60,6 +60,8 @@ export class CrashCheck {
   readonly #states = new Map<string, FreshRead<ServerState>>();
   /** By token, where rows were proved to have arrived. Forgetting that can only turn a count into an error. */
   readonly #proved = new LRUCache<string, 'views' | 'everywhere'>({ max: 10_000 });
+  /** By their content, the token under which rows were last seen to be stored. */
+  readonly #tokens = new LRUCache<string, string>({ max: 10_000 });
 
   constructor(open: OpenSession, log: Logger) {
     this.#open = open;
@@ -81,12 +83,14 @@ export class CrashCheck {
     const after = await state.now();
     if (droppedNothing(before, after)) {
       this.#proved.set(token, 'everywhere');
+      this.#tokens.set(contentKeyOf(batch), token);
       return;
     }
 
     const copies = await countCopies(database, batch);
     const missing = missingOf(batch, copies ?? []);
     if (missing.rows.length > 0) {
+      this.#proved.delete(token);
       // Views have just been given these rows, and would count a repair as well.
       if (feedsViews || repairs === MOST_REPAIRS || (await mayHideRows(database, plan))) {
         throw new Unconfirmed(LOST);
@@ -97,10 +101,25 @@ export class CrashCheck {
     }
 
     const proved = this.#proved.get(token);
-    // If the table holds more copies than were sent, any of them may be another insert's.
-    const isInTable = copies?.every(({ indexes, stored }) => stored === indexes.length);
-    if (proved === 'everywhere' || (isInTable && (!feedsViews || proved === 'views'))) return;
-    if (isRecovering(after) && (await hasSeenRestart(database, plan.target))) throw new Unconfirmed(IN_DOUBT);
+    if (proved === 'everywhere' || !isRecovering(after)) return;
+    // What has just been written to a table that lacked it is this insert's, whatever else the table holds.
+    if (proved === 'views' && copies) return;
+    if (!feedsViews && copies && (await this.#areItsOwn(database, batch, token, copies))) return;
+    if (await hasSeenRestart(database, plan.target)) throw new Unconfirmed(IN_DOUBT);
+  }
+
+  /** Rows that are found may be another insert's, if anything shows that different inserts bring equal rows. */
+  async #areItsOwn(
+    database: Database,
+    batch: Batch,
+    token: string,
+    copies: readonly Copies[],
+  ): Promise<boolean> {
+    return (
+      (this.#tokens.get(contentKeyOf(batch)) ?? token) === token &&
+      copies.every(({ indexes, stored }) => stored === indexes.length) &&
+      !(await hasLookAlikes(database, batch, batch.rows.length - copies.length))
+    );
   }
 
   #stateOf({ target }: InsertPlan): FreshRead<ServerState> {
@@ -111,6 +130,10 @@ export class CrashCheck {
     this.#states.set(servers, state);
     return state;
   }
+}
+
+function contentKeyOf(batch: Batch): string {
+  return digest(batch.plan.target.sql, contentOf(batch));
 }
 
 function isRecovering({ uptimeSeconds }: ServerState): boolean {

@@ -5,7 +5,7 @@ import { Refusal } from '../clickhouse/failures.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import { type InsertPlan, planInsert } from '../plans/inserts/plan-insert.ts';
-import { readDefinitions } from '../plans/inserts/routes.ts';
+import { readDefinitions, readShardColumns, routesWithin } from '../plans/inserts/routes.ts';
 import { FreshRead } from './fresh-read.ts';
 import { openPrimary } from './open-primary.ts';
 
@@ -53,8 +53,13 @@ export class CurrentPlans {
   async #renew(plan: InsertPlan): Promise<InsertPlan> {
     const { definition, target } = plan;
     const database = openPrimary(this.#open, `${definition.name} columns`);
-    const definitions = await readDefinitions(database, [...target.definitions.keys()]);
-    if (isDeepStrictEqual(definitions, target.definitions)) return plan;
+    const routes = routesWithin(target.route);
+    const found = await Promise.all([
+      readDefinitions(database, [...target.definitions.keys()]),
+      ...routes.map((route) => readShardColumns(database, route)),
+    ]);
+    if (isDeepStrictEqual(found, [target.definitions, ...routes.map((route) => route.shardColumns)]))
+      return plan;
     const problems: Problem[] = [];
     const lineage = await Lineage.read(database);
     // If retries are no longer safe, mutations without a key can still be served.

@@ -1,9 +1,12 @@
 import type { Database } from '../clickhouse/database.ts';
 import { isFault, Refusal } from '../clickhouse/failures.ts';
 import { DEFAULT } from '../plans/inserts/cells.ts';
-import { forwardsOf } from '../plans/inserts/routes.ts';
+import { type Column, forwardsOf } from '../plans/inserts/routes.ts';
 import { quoteIdentifier } from '../sql/quote.ts';
 import { type Batch, LITERALS_ONLY } from './batch.ts';
+
+/** So many of a table's rows show whether its rows tend to differ. */
+const SAMPLE_ROWS = 100_000;
 
 /** Rows of a batch that look alike, and how many like them the table holds. */
 export interface Copies {
@@ -15,12 +18,8 @@ export interface Copies {
  * Looks for a batch's rows in its table, by the columns that all of them fill. Undefined where that has no clear
  * answer: the engine merges rows, there is nothing to compare, or the table cannot be read in time or at all.
  */
-export async function countCopies(database: Database, { plan, rows }: Batch): Promise<Copies[] | undefined> {
-  const { target, cells } = plan;
-  const compared = cells
-    .map(({ column }, at) => ({ ...column, at }))
-    .filter(({ type, defaultKind }) => defaultKind !== 'EPHEMERAL' && !/\bJSON\b/.test(type))
-    .filter(({ at }) => rows.every((row) => row[at] !== DEFAULT));
+export async function countCopies(database: Database, batch: Batch): Promise<Copies[] | undefined> {
+  const [{ target }, rows, compared] = [batch.plan, batch.rows, comparedIn(batch)];
   if (forwardsOf(target.route).at(-1)?.table.engine !== 'MergeTree' || compared.length === 0)
     return undefined;
 
@@ -46,4 +45,20 @@ export async function countCopies(database: Database, { plan, rows }: Batch): Pr
     if (error instanceof Refusal || !isFault(error, 'statement', 'view')) throw error;
     return undefined;
   }
+}
+
+/** Whether the columns that a batch is searched by fail to tell the rows of different inserts apart. */
+export async function hasLookAlikes(database: Database, batch: Batch, ownRepeats: number): Promise<boolean> {
+  const columns = comparedIn(batch).map(({ name }) => quoteIdentifier(name));
+  const [[repeats] = []] = await database.rows({
+    sql: `SELECT count() - uniqExact(tuple(*)) FROM (SELECT ${columns} FROM ${batch.plan.target.sql} LIMIT ${SAMPLE_ROWS})`,
+  });
+  return Number(repeats) > ownRepeats;
+}
+
+function comparedIn({ plan, rows }: Batch): (Column & { at: number })[] {
+  return plan.cells
+    .map(({ column }, at) => ({ ...column, at }))
+    .filter(({ type, defaultKind }) => defaultKind !== 'EPHEMERAL' && !/\bJSON\b/.test(type))
+    .filter(({ at }) => rows.every((row) => row[at] !== DEFAULT));
 }

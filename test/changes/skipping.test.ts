@@ -127,6 +127,35 @@ test('a refresh that has read announced rows is repeated if they are dropped uns
   await all[0][0].shows(0);
 });
 
+test.each([
+  ['a new partition', 'PARTITION BY tenant', 'ALTER TABLE events DROP PARTITION 2'],
+  ['an empty table', '', 'TRUNCATE events'],
+])('rows that a query has read in %s leave its result if they are dropped unseen', async (_, key, drop) => {
+  await clickhouse.sql(EVENTS.replace('ORDER BY', `${key} ORDER BY`));
+  if (key) await add(1);
+  const node = await startNode(SCHEMA, clickhouse.readonlyUrl);
+  await node.watch('plain(tenant: 1)');
+  const resume = await node.pauseWatcher();
+  await add(2);
+  const viewer = await node.watch('plain(tenant: 2)');
+  await clickhouse.sql(drop);
+  resume();
+  await viewer.shows(0);
+  expect(viewer.values()).toEqual([1, 0]);
+});
+
+test('a part from before the start adds no tenants to the new part that it is merged with', async () => {
+  await add(1, 2, 3);
+  const { node, all } = await watching(['plain(tenant: $)']);
+  const resume = await node.pauseWatcher();
+  await add(2);
+  await clickhouse.sql('OPTIMIZE TABLE events FINAL');
+  resume();
+  await all[0][1].shows(2);
+  await node.settle();
+  expect(node.tenantsAsked('plain')).toEqual(['2']);
+});
+
 test('a query after an announcement sees the rows, and one for another tenant is answered from the cache', async () => {
   const node = await startNode(SCHEMA, clickhouse.readonlyUrl, { watchInterval: '1h' });
   const read = async (tenant) => (await node.query(`plain(tenant: ${tenant})`)).data.value;

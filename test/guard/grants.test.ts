@@ -7,6 +7,7 @@ import { readSettings } from '../../src/settings.ts';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { post, wsClient } from '../support/clients.ts';
 import { schemaFolder, startGateway } from '../support/gateway.ts';
+import { oneView, openDatabase, planSchema } from '../support/plans.ts';
 
 const VIEWS = `type Subscription {
   total: Int! @live(sql: "SELECT sum(id) FROM events")
@@ -61,6 +62,24 @@ it('the least grants let a readonly=1 user serve and watch a view', async () => 
   await clickhouse.sql('INSERT INTO shop.events VALUES (0)');
   expect((await viewer.next()).data).toEqual({ rows: data.rows + 1 });
   expect(gateway.logs.filter(({ level }) => Number(level) >= 40)).toEqual([]);
+});
+
+it.each([
+  [[], 'system.row_policies'],
+  [['SELECT ON system.row_policies'], 'system.parts_columns'],
+])('with the least grants and %j, a view is refreshed each minute for lack of %s', async (more, table) => {
+  const server = await startClickHouse({ users: { some: { grants: granted([...LEAST, ...more]) } } });
+  onTestFinished(server.stop);
+  await server.sql('CREATE DATABASE shop');
+  await server.sql(
+    'CREATE TABLE shop.t (id UInt8, ts DateTime DEFAULT now()) ENGINE = MergeTree ORDER BY id',
+  );
+  const database = openDatabase(`${server.urlFor('some')}/shop`);
+  onTestFinished(database.close);
+  const plans = await planSchema(database, oneView('v: DateTime', 'SELECT max(ts) FROM t'));
+  expect(await describePlans(database, plans)).toMatch(
+    new RegExp(`clock +every 1m, as .* lacks the grant SELECT ON ${table}`),
+  );
 });
 
 it('all the listed grants leave nothing polled, and allow incremental refresh and inserts', async () => {

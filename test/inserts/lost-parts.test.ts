@@ -12,6 +12,7 @@ const COLUMNS = '(id UInt32, at DateTime64(3), note Nullable(String))';
 const ENGINES = {
   plain: 'MergeTree PARTITION BY id % 2',
   twins: 'MergeTree',
+  alike: 'MergeTree',
   hidden: 'MergeTree',
   replacing: 'ReplacingMergeTree',
   tableLost: 'MergeTree',
@@ -56,14 +57,15 @@ beforeAll(async () => {
   gateway = await startGateway(SCHEMA, { clickhouseUrl: proxy.url });
   await add('plain', [1, 2, 3, 3], 'cut off');
   for (const key of ['a', 'b', 'cut off']) await add('twins', [1], key);
+  for (const [at, id] of [1, 1, 2, 2].entries()) await add('alike', [id], at < 3 ? `${at}` : 'cut off');
   for (const table of ['hidden', 'replacing', 'tableLost', 'viewLost'] as const)
     await add(table, [1], 'cut off');
   await gateway.close();
 
   const lost = await clickhouse.rows<{ path: string }>(`SELECT path FROM system.parts
-    WHERE (table, name) IN (('plain', '1_1_1_0'), ('twins', 'all_3_3_0'))
+    WHERE (table, name) IN (('plain', '1_1_1_0'), ('twins', 'all_3_3_0'), ('alike', 'all_4_4_0'))
       OR table IN ('replacing', 'tableLost', 'tableLostSum', 'viewLostSum')`);
-  expect(lost).toHaveLength(6);
+  expect(lost).toHaveLength(7);
   await clickhouse.kill();
   for (const { path } of lost) await rm(path, { recursive: true });
   await clickhouse.restart();
@@ -93,6 +95,11 @@ it.each([
 ] as const)('promise 9: no retry into %s is acknowledged, as %s', async (table, _, error, stored) => {
   for (const _try of [1, 2]) expect(await add(table, [1], 'cut off')).toMatch(error);
   expect(await ids(table)).toBe(stored);
+});
+
+it('promise 9: one equal row is not taken for the lost one, in a table whose rows repeat', async () => {
+  expect(await add('alike', [2], 'cut off')).toMatch(IN_DOUBT);
+  expect(await ids('alike')).toBe('[1,1,2]');
 });
 
 it.each(['twins', 'replacing', 'viewLost'] as const)(

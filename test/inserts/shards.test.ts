@@ -5,7 +5,7 @@ import { post } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
 import { freePort } from '../support/wait.ts';
 
-it('promise 9: a retry is stored once on two shards, even if a crash of the other server lost its part', async () => {
+async function startShards() {
   const ports = [await freePort(), await freePort()];
   const shard = ports.map((port) => ({ replica: { host: '127.0.0.1', port } }));
   const [near, far] = await Promise.all(
@@ -16,7 +16,7 @@ it('promise 9: a retry is stored once on two shards, even if a crash of the othe
       onTestFinished(server.stop);
       await server.sql('SYSTEM START LISTEN TCP');
       await server.sql(
-        'CREATE TABLE events (id UInt32) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 100',
+        'CREATE TABLE events (id UInt32) ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 100',
       );
       return server;
     }),
@@ -28,6 +28,11 @@ it('promise 9: a retry is stored once on two shards, even if a crash of the othe
     { clickhouseUrl: near.url },
   );
   onTestFinished(gateway.close);
+  return { far, gateway };
+}
+
+it('promise 9: a retry is stored once on two shards, even if a crash of the other server lost its part', async () => {
+  const { far, gateway } = await startShards();
   // Odd ids go to the other server, so the one that the gateway talks to drops no duplicate.
   const add = () => post(gateway.url, 'mutation { add(rows: [{ id: 1 }, { id: 3 }], idempotencyKey: "a") }');
   const stored = () => far.sql('SELECT groupArray(id) FROM events');
@@ -43,4 +48,16 @@ it('promise 9: a retry is stored once on two shards, even if a crash of the othe
   await far.restart();
   await far.sql('SYSTEM START LISTEN TCP');
   expect([await stored(), await add(), await stored()]).toEqual(['[]', { data: { add: 2 } }, '[1,3]']);
+});
+
+it('promise 9: a value that only the other shard would alter is refused, from the moment of its ALTER', async () => {
+  const { far, gateway } = await startShards();
+  const add = (id: number) => post(gateway.url, `mutation { add(rows: [{ id: ${id} }]) }`);
+  expect(await add(1)).toEqual({ data: { add: 1 } });
+  await far.sql('ALTER TABLE events MODIFY COLUMN id UInt8');
+  expect((await add(301)).errors[0].extensions.code).toBe('BAD_USER_INPUT');
+  expect([await add(3), await far.sql('SELECT id FROM events ORDER BY id')]).toEqual([
+    { data: { add: 1 } },
+    '1\n3',
+  ]);
 });

@@ -1,9 +1,7 @@
-import { isFault } from '../../clickhouse/failures.ts';
+import { ACCESS_DENIED, isFault } from '../../clickhouse/failures.ts';
 
 /** Says why a view must run in full, in words for `check` and the log. */
 export class Ineligible extends Error {}
-
-const ACCESS_DENIED = 497;
 
 /** Why a failure means running in full. Undefined if the full query would fare no better. */
 export function reasonOf(error: unknown): string | undefined {

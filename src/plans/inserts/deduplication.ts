@@ -1,6 +1,6 @@
 import { isReplicated } from '../../analysis/storage.ts';
 import type { Database } from '../../clickhouse/database.ts';
-import { isFault } from '../../clickhouse/failures.ts';
+import { ACCESS_DENIED, isFault } from '../../clickhouse/failures.ts';
 import { Mismatch } from '../../clickhouse/values/mismatch.ts';
 import { tokenize } from '../../sql/tokens.ts';
 import { type Route, routesWithin } from './routes.ts';
@@ -10,7 +10,6 @@ import type { Target } from './target.ts';
 
 const WINDOW = 'non_replicated_deduplication_window';
 const OR_DROP_KEY = 'or remove idempotencyKey';
-const ACCESS_DENIED = 497;
 
 /** Why an insert must not be sent a second time, if it must not. `sent` names the columns that every row has. */
 export async function whyNoRetry(

@@ -15,7 +15,10 @@ export interface OnwardColumn {
 /** Where the values of a column go on to as they are. */
 export function onwardColumnsOf(route: Route, name: string, isBehindView = false): OnwardColumn[] {
   const names = route.selects ? copiesOf(route.table.select, name) : [name];
-  return nextOf(route).flatMap((next) =>
+  const onShards = route.shardColumns
+    .filter((column) => column.name === name)
+    .map(({ type }) => ({ tableId: `a shard of ${route.table.id}`, type: parseType(type), isBehindView }));
+  const further = nextOf(route).flatMap((next) =>
     names.flatMap((copy) => {
       if (next.selects) return onwardColumnsOf(next, copy, true);
       const column = next.columns.find((other) => other.name === copy);
@@ -24,6 +27,7 @@ export function onwardColumnsOf(route: Route, name: string, isBehindView = false
       return [own, ...onwardColumnsOf(next, copy, isBehindView)];
     }),
   );
+  return [...further, ...onShards];
 }
 
 /** The names under which a view selects a column of every row as it is. */

@@ -1,6 +1,8 @@
 import type { Lineage } from '../../analysis/lineage.ts';
-import type { TableDefinition } from '../../analysis/system-tables.ts';
+import { among, type TableDefinition } from '../../analysis/system-tables.ts';
 import type { Database } from '../../clickhouse/database.ts';
+import { ACCESS_DENIED, isFault } from '../../clickhouse/failures.ts';
+import { Mismatch } from '../../clickhouse/values/mismatch.ts';
 import { quoteString } from '../../sql/quote.ts';
 
 export interface Column {
@@ -22,6 +24,10 @@ export interface Route {
   readonly selects: boolean;
   /** Where a table that keeps no rows itself puts them, as a Distributed table or a materialized view does. */
   readonly storage: Route | undefined;
+  /** The `database.table` of that, even if it does not exist on this server. */
+  readonly targetId: string | undefined;
+  /** For a Distributed table: each name and type that the table behind it has on some shard. */
+  readonly shardColumns: readonly Pick<Column, 'name' | 'type'>[];
   /** The materialized views that read from it. */
   readonly views: readonly Route[];
 }
@@ -53,7 +59,9 @@ export async function readRouting(lineage: Lineage, first: TableDefinition): Pro
     const [storage] = await follow(lineage.targetOf(table), false);
     const views: Route[] = [];
     for (const id of viewIds) views.push(...(await follow(id, true)));
-    return { table, columns, partitionKey, definition, selects, storage, views };
+    const targetId = lineage.targetOf(table);
+    const shardColumns = await readShardColumns(database, { table, targetId });
+    return { table, columns, partitionKey, definition, selects, targetId, storage, shardColumns, views };
   }
 
   return { route: await routeOf(first, false, [first.id]), definitions };
@@ -67,18 +75,37 @@ export async function readDefinitions(
   const rows = await database.rows<Definition>({
     sql: `SELECT concat(database, '.', name), create_table_query, partition_key,
         arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table))
-      FROM system.tables WHERE ${isOneOf(ids)}`,
+      FROM system.tables WHERE ${among(ids, 'name')}`,
   });
   return new Map(ids.map((id) => [id, rows.find(([other]) => other === id)]));
 }
 
-/** A condition on `system.tables` that spares it reading other tables. Either half of an id may hold a dot. */
-export function isOneOf(ids: readonly string[]): string {
-  const splits = ids.flatMap((id) =>
-    [...id.matchAll(/\./g)].map(({ index }) => [id.slice(0, index), id.slice(index + 1)] as const),
-  );
-  const half = (at: 0 | 1): string => splits.map((split) => quoteString(split[at])).join(', ');
-  return `database IN (${half(0)}) AND name IN (${half(1)})`;
+/** The cluster of a Distributed table, as SQL. */
+export function clusterOf({ engine, engineArguments }: TableDefinition): string | undefined {
+  return engine === 'Distributed' ? engineArguments[0]?.[0]?.text : undefined;
+}
+
+/** A shard that is down is left out. It must not stop the start, and an insert that needs it fails anyway. */
+export async function readShardColumns(
+  database: Database,
+  { table, targetId = '' }: Pick<Route, 'table' | 'targetId'>,
+): Promise<Route['shardColumns']> {
+  const cluster = clusterOf(table);
+  if (!cluster || !(await database.canSet())) return [];
+  const own = `SELECT name, type FROM system.columns WHERE ${among([targetId], 'table')}`;
+  const rows = await database
+    .rows<[string, string]>({
+      sql: `SELECT DISTINCT * FROM cluster(${cluster}, view(${own})) ORDER BY ALL`,
+      settings: { skip_unavailable_shards: 1 },
+    })
+    .catch((error) => {
+      if (!isFault(error, 'statement') || error.errorNumber !== ACCESS_DENIED) throw error;
+      throw new Mismatch(
+        `This user cannot see the types on the shards of ${table.id}, which could alter values unnoticed.`,
+        'Run GRANT REMOTE ON *.*.',
+      );
+    });
+  return rows.map(([name, type]) => ({ name, type }));
 }
 
 async function readColumns(database: Database, table: TableDefinition): Promise<Column[]> {

@@ -1,7 +1,8 @@
 import { isReplicated } from '../../analysis/storage.ts';
+import { among } from '../../analysis/system-tables.ts';
 import type { Database } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
-import { isOneOf, routesWithin } from './routes.ts';
+import { clusterOf, routesWithin } from './routes.ts';
 import type { Target } from './target.ts';
 
 /** What the servers that store a target's rows say of themselves. */
@@ -45,7 +46,7 @@ export async function hasSeenRestart(database: Database, target: Target): Promis
   const older = await askEveryServer(
     database,
     target,
-    `SELECT metadata_modification_time > 0 FROM system.tables WHERE ${isOneOf([...target.definitions.keys()])}
+    `SELECT metadata_modification_time > 0 FROM system.tables WHERE ${among([...target.definitions.keys()], 'name')}
       AND metadata_modification_time < now() - uptime() - 1`,
   );
   if (older.length === 0 || older.some(([isDated]) => isDated)) return older.length > 0;
@@ -64,8 +65,7 @@ export async function hasRowPolicy(database: Database, target: Target): Promise<
 
 /** The cluster of each Distributed table on the way, as SQL. */
 export function clustersOf({ route }: Target): string[] {
-  const distributed = routesWithin(route).filter(({ table }) => table.engine === 'Distributed');
-  return [...new Set(distributed.flatMap(({ table }) => table.engineArguments[0]?.[0]?.text ?? []))];
+  return [...new Set(routesWithin(route).flatMap(({ table }) => clusterOf(table) ?? []))];
 }
 
 /** The rows of a query from this server, and from each server of those clusters. */

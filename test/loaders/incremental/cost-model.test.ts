@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { CostModel } from '../../../src/loaders/incremental/cost-model.ts';
 
-function after(fullRunsMs: number[], rows = 30) {
+function after(fullRunsMs: number[], rows = 30, rowsRead = 1e6) {
   const costs = new CostModel();
-  for (const tookMs of fullRunsMs) costs.ranInFull(tookMs, rows);
+  for (const tookMs of fullRunsMs) costs.ranInFull(tookMs, rows, rowsRead);
   return costs;
 }
 
@@ -15,6 +15,12 @@ test('states are tried only after three slow runs in a row', () => {
 
 test('a run that is slow for the size of its result does not count', () => {
   expect(after([60, 60, 60], 5000).isWorthTrying(0)).toBe(false);
+});
+
+test('a small query that a busy server has slowed down does not count, but a costly one does', () => {
+  expect(after([60, 60, 60], 1, 10_000).isWorthTrying(0)).toBe(false);
+  expect(after([60, 60, 60], 1, 1e6).isWorthTrying(0)).toBe(true);
+  expect(after([500, 500, 500], 1, 10_000).isWorthTrying(0)).toBe(true);
 });
 
 test('one slow refresh is forgiven, but a lead from long ago does not excuse many', () => {
