@@ -5,7 +5,7 @@ import { type Logger, pino } from 'pino';
 import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
 import type { Sources } from './analysis/sources.ts';
-import type { Catalog } from './catalog/definitions.ts';
+import type { Catalog, Definition } from './catalog/definitions.ts';
 import { loadCatalog } from './catalog/load-catalog.ts';
 import { Clock } from './changes/clock.ts';
 import { Crossings } from './changes/crossings.ts';
@@ -30,16 +30,18 @@ import { waitForClickHouse } from './guard/wait-for-clickhouse.ts';
 import { createInserter } from './inserts/inserter.ts';
 import { createAdmission } from './live/admission.ts';
 import { LiveView } from './live/live-view.ts';
-import { createMonitors, type ViewStatus } from './live/monitor.ts';
+import { createMonitors, type ViewMonitor, type ViewStatus } from './live/monitor.ts';
 import { ResultCache } from './live/result-cache.ts';
 import { StreamRegistry } from './live/stream-registry.ts';
-import { unitOfView } from './live/unit.ts';
+import { unitOf } from './live/unit.ts';
+import { type Stream, Variants } from './live/variants.ts';
+import { createBoardLoader } from './loaders/board-loader.ts';
 import { createIncremental } from './loaders/incremental/incremental.ts';
-import type { Lookups } from './loaders/lookups.ts';
 import { createViewLoader } from './loaders/view-loader.ts';
 import { queueAdviceFor } from './plans/advice.ts';
-import type { FeedPlan, ViewPlan } from './plans/plan.ts';
-import { planCatalog } from './plans/plan-catalog.ts';
+import type { FeedPlan, Lookups, SelectedBoard, ViewPlan } from './plans/plan.ts';
+import { planCatalog, sourcesOf } from './plans/plan-catalog.ts';
+import type { Board, FeedField, View } from './resolvers/backend.ts';
 import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
 import { createServices } from './services.ts';
@@ -108,7 +110,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     get watcher() {
       return watcher;
     },
-    lend: async (fingerprint, ...asked) => views.find(fingerprint)?.lend(...asked),
+    lend: async (fingerprint, ...asked) =>
+      (views.find(fingerprint) ?? boards.find(fingerprint))?.lend(...asked),
     lendPages: async (fingerprint, ...asked) => feeds.find(fingerprint)?.lend(...asked),
   };
   const peers = settings.redisUrl ? onRedis(services, settings.redisUrl, node) : inProcess(services, node);
@@ -122,9 +125,10 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   // Refresh: views, feeds and inserts.
   const dispatcher = new Dispatcher();
   const limiter = createLimiter(settings, peers);
-  const views = new StreamRegistry<ViewPlan, LiveView>();
-  const feeds = new StreamRegistry<FeedPlan, Feed>();
-  const statuses = (): ViewStatus[] => [...views.statuses(), ...feeds.statuses()];
+  const views = new StreamRegistry<LiveView, View>();
+  const boards = new StreamRegistry<LiveView, Board>();
+  const feeds = new StreamRegistry<Feed, FeedField>();
+  const statuses = (): ViewStatus[] => [views, boards, feeds].flatMap((registry) => registry.statuses());
   const monitorOf = createMonitors(services, (task) => dispatcher.enqueue(task), statuses);
   const follow = (sources: Sources): ReturnType<typeof followingOf> =>
     followingOf({ followers, watcher, open, stopSkipping: peers.stopSkipping }, sources);
@@ -151,24 +155,33 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     pages,
   });
 
-  function createView(plan: ViewPlan, lookups: Lookups): LiveView {
+  function createView(plan: ViewPlan | SelectedBoard, lookups: Lookups, monitor: ViewMonitor): LiveView {
     const following = follow(plan.followed);
-    const load = createViewLoader(services, following.open, plan, lookups, incremental.rowsFor(plan));
-    return new LiveView(services, unitOfView(plan, load), {
-      following,
-      clock: new Clock(timelines, crossings, following.open),
-      admit,
-      cache,
-      monitor: monitorOf(plan.definition.name, queueAdviceFor(plan)),
-      borrow: peers.borrowerOf(plan),
-    });
+    const load =
+      'panels' in plan
+        ? createBoardLoader(services, following.open, plan, lookups)
+        : createViewLoader(services, following.open, plan, lookups, incremental.rowsFor(plan));
+    const clock = new Clock(timelines, crossings, following.open);
+    const borrow = peers.borrowerOf(plan);
+    return new LiveView(services, unitOf(plan, load), { following, clock, admit, cache, monitor, borrow });
   }
 
-  function startFeed(plan: FeedPlan, lookups: Lookups): Feed {
+  function startFeed(plan: FeedPlan, lookups: Lookups, monitor: ViewMonitor): Feed {
     const following = follow(plan.sources);
-    const monitor = monitorOf(plan.definition.name);
     const parts = { following, open: following.open, admit, monitor, borrow: peers.pageBorrowerOf(plan) };
     return createFeed(services, parts, plan, lookups);
+  }
+
+  function variantsOf<Plan extends ViewPlan | SelectedBoard | FeedPlan, S extends Stream>(
+    { name }: Definition,
+    start: (plan: Plan, lookups: Lookups, monitor: ViewMonitor) => S,
+    { lookups, first, advice }: { lookups: Lookups; first?: Plan; advice?: string },
+  ): Variants<Plan, S> {
+    const monitor = monitorOf(name, advice);
+    const create = (plan: Plan): S => start(plan, lookups, monitor);
+    const retain = (plan: Plan): (() => void) =>
+      followers.retain('followed' in plan ? plan.followed : plan.sources);
+    return new Variants({ name, admit, budget: services.budget, create, retain }, first);
   }
 
   // Declare: checks a catalog, and serves it in place of the last.
@@ -176,26 +189,42 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     const openForStart = (): Session => open({ view: 'start-up', established: true, signal });
     // Joining comes first, so that the checks count against the cap of all nodes.
     await peers.start(openForStart);
-    const plans = honouringHolds(await planCatalog(openForStart(), catalog, resolved), followers);
-    const nextViews = views.prepare(plans.views, (plan) => createView(plan, plans.lookups));
-    const nextFeeds = feeds.prepare(plans.feeds, (plan) => startFeed(plan, plans.lookups));
+    const planned = await planCatalog(openForStart(), catalog, resolved, {
+      openLater: () => open({ view: 'variants', established: false }),
+      onLateProblem: ({ message: cause }) =>
+        log.error({ cause }, 'a combination of choices fails its checks'),
+    });
+    const plans = honouringHolds(planned, followers);
+    const { lookups } = plans;
+    const next = {
+      views: views.prepare(plans.views, (first) =>
+        variantsOf<ViewPlan, LiveView>(first.definition, createView, {
+          lookups,
+          first,
+          advice: queueAdviceFor(first),
+        }),
+      ),
+      boards: boards.prepare(plans.boards, ({ definition }) =>
+        variantsOf<SelectedBoard, LiveView>(definition, createView, { lookups }),
+      ),
+      feeds: feeds.prepare(plans.feeds, (first) =>
+        variantsOf(first.definition, startFeed, { lookups, first }),
+      ),
+    };
+    const streams = { views: next.views.byName, boards: next.boards.byName, feeds: next.feeds.byName };
     const charge = ({ id }: { id: string }): Promise<void> => limiter.consume(id);
     const schema = buildExecutableSchema(
       catalog,
-      { services, plans, views: nextViews.byName, feeds: nextFeeds.byName, inserter, open, charge },
+      { ...streams, services, plans, inserter, open, charge },
       resolvers,
     );
-    followers.track([
-      ...plans.views.map((view) => view.followed),
-      ...[...plans.feeds, ...plans.lookups.values()].map((plan) => plan.sources),
-    ]);
+    followers.track(sourcesOf(plans));
     await watcher?.start();
     served = {
       schema,
       authorize: hasTokenKey(settings) ? createAuthorizer(catalog.expanded, schema) : undefined,
     };
-    nextViews.commit();
-    nextFeeds.commit();
+    for (const prepared of Object.values(next)) prepared.commit();
   }
 
   let listener: Listener | undefined;
@@ -207,8 +236,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     await router.connections.drain();
     await listener?.close();
     await reloading;
-    views.close();
-    feeds.close();
+    for (const registry of [views, boards, feeds]) registry.close();
     incremental.close();
     await inserter.close();
     await guard.close();

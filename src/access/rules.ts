@@ -37,7 +37,7 @@ export function refuseTokenRules(expanded: DocumentNode): void {
     Directive(node): void {
       const scoped = directiveOn({ astNode: { directives: [node] } }, 'access')?.scopes?.length;
       // Generated twins, which have no place, repeat what their originals say.
-      if (!node.loc || (node.name.value !== 'claim' && !scoped)) return;
+      if (!node.loc || (!['claim', 'among'].includes(node.name.value) && !scoped)) return;
       problems.push({
         place: placeOf(node),
         message: `@${node.name.value} needs verified tokens, but no token key is configured.`,

@@ -1,9 +1,8 @@
-import { type Kind, parseType } from '../clickhouse/values/types.ts';
+import type { Kind } from '../clickhouse/values/types.ts';
 import { type Constant, clockConstantsIn, constantOf, isConstant, isPredictable } from './clock.ts';
-import { type Condition, keepsValues, typeOf } from './conditions.ts';
-import { about, readColumns } from './defaults.ts';
+import { type Condition, typeOf } from './conditions.ts';
 import type { Lineage } from './lineage.ts';
-import { pushDown, type TableRead } from './push-down.ts';
+import { pushDown, storedConditionsOf, type TableRead } from './push-down.ts';
 import { isRepeatable } from './repeatable.ts';
 import { isHarmless } from './settings.ts';
 import { readStorages, type Storage } from './storage.ts';
@@ -147,10 +146,11 @@ export async function readFootprint(
 /** The conditions that still hold when the table's engine has had its say, and why there may be no key among them. */
 async function conditionsHeldBy(
   lineage: Lineage,
-  { table, conditions, isIndirect, obstacle }: TableRead,
+  read: TableRead,
   storage: Storage | undefined,
 ): Promise<[conditions: Condition[], why: string | undefined]> {
-  const definition = table.definition as TableDefinition;
+  const { obstacle } = read;
+  const definition = read.table.definition as TableDefinition;
   if (!storage) return [[], `the ${definition.engine} engine does not tell new rows from old. Use MergeTree`];
   if (storage.merges === 'alter') return [[], 'its engine, or the TTL of a column, alters rows in a merge'];
   if (
@@ -158,17 +158,7 @@ async function conditionsHeldBy(
     lineage.settings.some(({ name, value }) => name === 'final' && value !== '0')
   )
     return [[], "with final = 1 in the user's profile, the rows of a new part cannot be read as they are"];
-  const [own = []] = isIndirect
-    ? (await lineage.once(`columns of ${table.name}`, (db) => readColumns(db, about(definition)))).values()
-    : [];
-  const stored = conditions.filter(
-    ({ column }) =>
-      !isIndirect ||
-      own.some(
-        ({ name, type, isAlias }) =>
-          name === column.name && !isAlias && keepsValues(parseType(type), typeOf(column)),
-      ),
-  );
+  const stored = await storedConditionsOf(lineage, read);
   // Otherwise a row with another value could replace, sum or cancel one with this value.
   const held = stored.filter(
     ({ column }) => storage.merges === 'keep' || storage.sortedBy.includes(column.name),

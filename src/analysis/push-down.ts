@@ -1,5 +1,8 @@
+import { parseType } from '../clickhouse/values/types.ts';
 import { hasClock } from './clock.ts';
 import { type Condition, conditionOf, isBare, keepsValues, typeOf } from './conditions.ts';
+import { about, readColumns } from './defaults.ts';
+import type { Lineage } from './lineage.ts';
 import { print } from './print.ts';
 import type { Column, Expression, Join, Node, Query, Source, Table } from './tree.ts';
 import { callsOf, childrenOf, columnNamesOf, isAggregating, nodesOf, sidesOf } from './walk.ts';
@@ -143,6 +146,23 @@ export function pushDown(roots: readonly Node[]): PushedDown {
 
   visitWithin(roots);
   return { reads, stopped };
+}
+
+/** The conditions that hold for a table's own columns. A table in front of it may have others of the same names. */
+export async function storedConditionsOf(
+  lineage: Lineage,
+  { table: { name: id, definition }, conditions, isIndirect }: TableRead,
+): Promise<readonly Condition[]> {
+  if (!isIndirect || !definition) return conditions;
+  const [own = []] = (
+    await lineage.once(`columns of ${id}`, (db) => readColumns(db, about(definition)))
+  ).values();
+  return conditions.filter(({ column }) =>
+    own.some(
+      ({ name, type, isAlias }) =>
+        name === column.name && !isAlias && keepsValues(parseType(type), typeOf(column)),
+    ),
+  );
 }
 
 function and(filter: Filter, conditions: readonly Expression[]): Filter {

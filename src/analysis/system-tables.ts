@@ -83,6 +83,10 @@ export function qualifiedNames(tokens: readonly Token[]): string[] {
   );
 }
 
+export async function readTimeZones(database: Database): Promise<ReadonlySet<string>> {
+  return new Set((await database.rows<[string]>({ sql: 'SELECT time_zone FROM system.time_zones' })).flat());
+}
+
 /** The system tables that need a grant. */
 export type GuardedTable = 'parts' | 'parts_columns' | 'dictionaries' | 'clusters' | 'row_policies';
 

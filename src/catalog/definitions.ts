@@ -1,30 +1,42 @@
-import type { DocumentNode, GraphQLField, GraphQLObjectType, GraphQLSchema } from 'graphql';
+import type { DocumentNode, GraphQLArgument, GraphQLField, GraphQLObjectType, GraphQLSchema } from 'graphql';
+import type { Fragments } from './fragments.ts';
 import type { Place } from './problems.ts';
+import type { Written } from './written.ts';
 
 /** A field that one of our directives is on. */
 export interface Definition {
-  /** The field's name; for a lookup, `Type.field`. */
+  /** The field's name; for a lookup, `Type.field`; for a panel, `board.field`. */
   readonly name: string;
   /** The field as declared, with its `@claim` arguments. */
   readonly field: GraphQLField<unknown, unknown>;
   readonly place: Place;
+  /** The column of `@tenant`, unless there is none or the field is exempt. */
+  readonly tenantColumn: string | undefined;
 }
 
-export interface SqlDefinition extends Definition {
-  /** As written, with LF line ends. It may still end in a comment or a semicolon. */
-  readonly sql: string;
-  /** Where the SQL's first line is: in the schema file, or in its own. */
-  readonly sqlPlace: Place;
+export interface SqlDefinition extends Definition, Written {
+  /** The field's own, after those of its board. */
+  readonly args: readonly GraphQLArgument[];
+  /** What each `{name:SQL}` stands for, also within another. */
+  readonly fragments: Fragments;
 }
 
-export interface ViewDefinition extends SqlDefinition {
-  readonly key: readonly string[] | undefined;
-  readonly batchBy: string | undefined;
+export interface Pace {
   readonly throttleMs: number;
   readonly everyMs: number | undefined;
+  /** It has a twin on `Query`. */
+  readonly query: boolean;
+}
+
+export interface ViewDefinition extends SqlDefinition, Pace {
+  readonly key: readonly string[] | undefined;
+  readonly batchBy: string | undefined;
   readonly tables: readonly string[];
   readonly incremental: boolean;
-  readonly query: boolean;
+}
+
+export interface BoardDefinition extends Definition, Pace {
+  readonly panels: readonly ViewDefinition[];
 }
 
 export interface FeedDefinition extends SqlDefinition {
@@ -45,7 +57,9 @@ export interface InsertDefinition extends Definition {
 export interface Declarations {
   /** The schema as declared, with our directives and without generated fields. */
   readonly declared: GraphQLSchema;
+  readonly tenant: { readonly column: string; readonly place: Place } | undefined;
   readonly views: readonly ViewDefinition[];
+  readonly boards: readonly BoardDefinition[];
   readonly feeds: readonly FeedDefinition[];
   readonly lookups: readonly LookupDefinition[];
   readonly inserts: readonly InsertDefinition[];

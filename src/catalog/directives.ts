@@ -15,12 +15,15 @@ import {
 } from 'graphql';
 import type {
   AccessDirectiveArgs,
+  AmongDirectiveArgs,
+  BoardDirectiveArgs,
   ClaimDirectiveArgs,
   FeedDirectiveArgs,
   InsertDirectiveArgs,
   LiveDirectiveArgs,
   LookupDirectiveArgs,
   RangeDirectiveArgs,
+  TenantDirectiveArgs,
   ValueDirectiveArgs,
 } from '../generated/directives.ts';
 
@@ -33,10 +36,13 @@ const prelude = buildASTSchema(PRELUDE);
 
 interface Directives {
   live: LiveDirectiveArgs;
+  board: BoardDirectiveArgs;
   feed: FeedDirectiveArgs;
   lookup: LookupDirectiveArgs;
   insert: InsertDirectiveArgs;
   claim: ClaimDirectiveArgs;
+  among: AmongDirectiveArgs;
+  tenant: TenantDirectiveArgs;
   access: AccessDirectiveArgs;
   range: RangeDirectiveArgs;
   value: ValueDirectiveArgs;

@@ -9,9 +9,12 @@ import {
   print,
   visit,
 } from 'graphql';
-import type { Declarations, Definition, FeedDefinition, ViewDefinition } from './definitions.ts';
+import type { Declarations, Definition, FeedDefinition, Pace } from './definitions.ts';
 import type { Report } from './problems.ts';
-import { rowTypeOf } from './read-definitions.ts';
+import { rowTypeOf } from './read-fields.ts';
+
+/** A board is served as a view is. */
+type View = Definition & Pace & { readonly key?: readonly string[] };
 
 const LAST = '"Start with this many of the newest rows." last: Int';
 const AFTER = '"Resume after this cursor." after: String';
@@ -42,7 +45,7 @@ function twinOf({ field }: Definition, name: string, type: string, moreArguments
   return `${head}: ${type} ${fitting.map(print).join(' ')}`;
 }
 
-function diffFieldsOf(view: ViewDefinition): string {
+function diffFieldsOf(view: View): string {
   const key = typeNameOf(view, 'Key');
   return `
     "The version that this diff applies to. Null means: replace all that you hold with \`upserts\`."
@@ -55,7 +58,7 @@ function diffFieldsOf(view: ViewDefinition): string {
     order: [${key}!]`;
 }
 
-function viewTypesOf(view: ViewDefinition): string {
+function viewTypesOf(view: View): string {
   const update = `
     "A result of \`${view.name}\`, with what is known about it."
     type ${typeNameOf(view, 'Update')} {
@@ -87,8 +90,14 @@ function feedTypesOf(feed: FeedDefinition): string {
     }`;
 }
 
+function viewsOf({ views, boards }: Declarations): View[] {
+  return [...views, ...boards];
+}
+
 /** Reports each name that we generate and that is already taken. */
-export function checkGeneratedNames({ declared, views, feeds }: Declarations, report: Report): void {
+export function checkGeneratedNames(declarations: Declarations, report: Report): void {
+  const { declared, feeds } = declarations;
+  const views = viewsOf(declarations);
   const typeNames = new Set(Object.keys(declared.getTypeMap()));
   for (const definition of [...views, ...feeds]) {
     const { name, place, field } = definition;
@@ -109,14 +118,16 @@ export function checkGeneratedNames({ declared, views, feeds }: Declarations, re
       });
     }
     if (view?.query && declared.getQueryType()?.getFields()[name]) {
-      const mend = 'Rename that field, or add "query: false" to @live.';
+      const mend = 'Rename that field, or add "query: false" to its directive.';
       report({ place, message: `Livehouse adds Query.${name}, but it is declared.`, mend });
     }
   }
 }
 
 /** Adds what each view and feed is served as: `vUpdates` and its types, `Query.v`, and a feed's `last`. */
-export function expand(document: DocumentNode, { declared, views, feeds }: Declarations): DocumentNode {
+export function expand(document: DocumentNode, declarations: Declarations): DocumentNode {
+  const { declared, feeds } = declarations;
+  const views = viewsOf(declarations);
   const subscriptionFields = [
     ...views.map((view) => twinOf(view, updatesFieldOf(view.name), `${typeNameOf(view, 'Update')}!`)),
     ...feeds.flatMap((feed) => [

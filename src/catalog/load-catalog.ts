@@ -21,7 +21,7 @@ export function loadCatalog(folder: string): Catalog {
   const document = stage((report) => mergeDefinitions(readDocuments(folder, report)));
   const declared = stage((report) => buildDeclaredSchema(document, report));
   const declarations = stage((report) => {
-    const found = readDefinitions(declared, report);
+    const found = readDefinitions(declared, folder, report);
     checkGeneratedNames(found, report);
     return found;
   });

@@ -14,6 +14,8 @@ export interface Problem {
   readonly message: string;
   /** The likely way to put it right. */
   readonly mend?: string;
+  /** The client's choices under which it shows, unless they are the defaults. `SchemaError` adds them to the message. */
+  readonly when?: string;
 }
 
 /** Checks report and carry on, so that the user learns of every problem at once. */
@@ -23,12 +25,22 @@ export class SchemaError extends OperatorError {
   readonly problems: readonly Problem[];
 
   constructor(problems: readonly Problem[]) {
-    const sorted = problems.toSorted(
+    const sorted = distinct(problems).toSorted(
       (a, b) => a.place.file.localeCompare(b.place.file) || a.place.line - b.place.line,
     );
-    super([...new Set(sorted.map(formatProblem))].join('\n'));
+    super(sorted.map(formatProblem).join('\n'));
     this.problems = sorted;
   }
+}
+
+/** A problem that several choices share is told once, for the first. */
+function distinct(problems: readonly Problem[]): Problem[] {
+  const byText = new Map<string, Problem>();
+  for (const { when, ...problem } of problems) {
+    const [text, message] = [formatProblem(problem), `${problem.message} This is when ${when}.`];
+    if (!byText.has(text)) byText.set(text, when ? { ...problem, message } : problem);
+  }
+  return [...byText.values()];
 }
 
 function formatProblem({ place, message, mend }: Problem): string {

@@ -22,6 +22,9 @@ export function publish(expanded: DocumentNode): DocumentNode {
     DirectiveDefinition: (node) => (isOurDirective(node.name.value) ? null : undefined),
     Directive: (node) => (isOurDirective(node.name.value) ? null : undefined),
     InputValueDefinition: (node) => (directiveOn({ astNode: node }, 'claim') ? null : withExactDefault(node)),
+    SchemaExtension: {
+      leave: (node) => (node.directives?.length || node.operationTypes?.length ? undefined : null),
+    },
     NamedType: (node) => void mentioned.add(node.name.value),
   });
   return visit(hidden, {

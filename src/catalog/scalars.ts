@@ -29,6 +29,7 @@ const SCALARS = {
   Decimal: textScalar('Decimal', { takesNumbers: true }),
   DateTime: textScalar('DateTime', { takesNumbers: false }),
   Date: textScalar('Date', { takesNumbers: false }),
+  TimeZone: textScalar('TimeZone', { takesNumbers: false }),
 };
 
 export function isOurScalar(name: string): boolean {

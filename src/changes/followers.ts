@@ -16,6 +16,7 @@ export class Followers {
   /** By both names of each table: the subjects, each with the reads that an insert into that table reaches. */
   #readers = new Map<string, Map<Subject, Read[]>>();
   #storedReads = new Map<string, Read>();
+  #tracked: readonly Subject[] = [];
   /** How many follow now. */
   count = 0;
 
@@ -34,14 +35,24 @@ export class Followers {
     return [...new Set(this.subjects.flatMap(({ sources }) => sources.tables))];
   }
 
-  /** Makes these the known sources. Others stay only if they are still followed. */
+  /** Makes these the schema's sources. Others stay only while they are kept or followed. */
   track(all: readonly Sources[]): void {
     const kept = new Map(all.map((sources) => [this.#findOrAdd(sources), sources]));
-    for (const [id, subject] of this.#subjects) {
-      const isUsed = kept.has(subject) || subject.followers.size + subject.onHold.size > 0;
-      if (!isUsed) this.#subjects.delete(id);
-    }
+    for (const subject of kept.keys()) subject.keepers++;
+    for (const subject of this.#tracked) subject.keepers--;
+    this.#tracked = [...kept.keys()];
+    for (const subject of this.#subjects.values()) this.#dropIfUnused(subject);
     this.retraced(kept);
+  }
+
+  /** Keeps sources known and traced, until the function that it gives is called. */
+  retain(sources: Sources): () => void {
+    const subject = this.subjectOf(sources);
+    subject.keepers++;
+    return () => {
+      subject.keepers--;
+      if (this.#dropIfUnused(subject)) this.#reindex();
+    };
   }
 
   subjectOf(sources: Sources): Subject {
@@ -128,6 +139,10 @@ export class Followers {
     this.retraced(new Map([[subject, subject.traced]]));
   }
 
+  #dropIfUnused({ id, keepers, followers, onHold }: Subject): boolean {
+    return keepers + followers.size + onHold.size === 0 && this.#subjects.delete(id);
+  }
+
   #usable(id: string, sources: Sources): Sources {
     if (!this.isWatched) return { ...sources, footprint: 'the watcher is off' };
     return this.#distrusted.has(id) ? { ...sources, footprint: 'it has failed a spot check' } : sources;
@@ -160,6 +175,7 @@ export class Followers {
       traced,
       sources: this.#usable(id, traced),
       followers: new Set<Follower>(),
+      keepers: 0,
       onHold: new Set<() => void>(),
       announcedAtMs: Number.NEGATIVE_INFINITY,
       isUnconfirmed: false,

@@ -1,4 +1,4 @@
-import type { QueryPlan } from '../plans/plan.ts';
+import type { LookupPlan, QueryPlan, Varied } from '../plans/plan.ts';
 import type { Plans } from '../plans/plan-catalog.ts';
 import { heldError } from './follower.ts';
 import type { Followers } from './followers.ts';
@@ -26,6 +26,17 @@ export function honouringHolds(plans: Plans, followers: Followers): Plans {
     };
     return { ...plan, read };
   }
-  const lookups = new Map([...plans.lookups].map(([name, plan]) => [name, honouring(plan)]));
-  return { ...plans, feeds: plans.feeds.map(honouring), lookups };
+  function honouringVariants({ variants, ...plan }: Varied<LookupPlan>): Varied<LookupPlan> {
+    const planFor: typeof variants.planFor = (params) => variants.planFor(params).then(honouring);
+    return { ...plan, variants: { ...variants, planFor } };
+  }
+  const lookups = new Map([...plans.lookups].map(([name, plan]) => [name, honouringVariants(plan)]));
+  const feeds = plans.feeds.map((feed) => {
+    const vary: typeof feed.vary = (...choices) => {
+      const { key, plan } = feed.vary(...choices);
+      return { key, plan: () => plan().then(honouring) };
+    };
+    return { ...honouring(feed), vary };
+  });
+  return { ...plans, feeds, lookups };
 }

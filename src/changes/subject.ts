@@ -10,6 +10,8 @@ export interface Subject {
   /** The same, but without a footprint if that is not to be used. */
   sources: Sources;
   readonly followers: Set<Follower>;
+  /** How many keep it known: the schema's plans count once, and so does each variant that has been started since. */
+  keepers: number;
   /** Called when a hold begins. */
   readonly onHold: Set<() => void>;
   /** When an announcement last made it refresh at once, by the monotonic clock. */

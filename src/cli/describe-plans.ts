@@ -1,11 +1,12 @@
 import type { Constant } from '../analysis/clock.ts';
 import type { Read } from '../analysis/footprint.ts';
 import { defaultEveryMs, type Sources } from '../analysis/sources.ts';
-import type { Definition } from '../catalog/definitions.ts';
+import type { Definition, Pace } from '../catalog/definitions.ts';
 import { Timelines } from '../changes/timelines.ts';
 import type { Database, Params } from '../clickhouse/database.ts';
 import { explainIncremental } from '../loaders/incremental/incremental.ts';
-import type { ViewPlan } from '../plans/plan.ts';
+import { withDots } from '../plans/parameters.ts';
+import type { QueryPlan, Varied, ViewPlan } from '../plans/plan.ts';
 import type { Plans } from '../plans/plan-catalog.ts';
 import { formatDuration } from '../units.ts';
 
@@ -19,20 +20,36 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
   const timelines = new Timelines(database);
   const views: string[] = [];
   for (const view of plans.views) {
-    const clock: Fact = ['clock', await describeClock(timelines, view)];
+    const clock: Fact = [
+      'clock',
+      await describeClock(timelines, view.definition, view.followed, view.sampleParams),
+    ];
     const refresh: Fact = ['refresh', await explainIncremental(database, view)];
-    views.push(section('view', view, [...sourceFacts(view.followed), clock, ...viewFacts(view), refresh]));
+    const sources = sourceFacts(view.variants.checked.map(({ followed }) => followed));
+    views.push(section('view', view, [...sources, clock, ...viewFacts(view), refresh]));
+  }
+  for (const board of plans.boards) {
+    views.push(
+      section('board', board, [
+        ['panels', [...board.panels.keys()].join(', ')],
+        throttleFact(board.definition),
+      ]),
+    );
+    for (const panel of board.panels.values()) {
+      const clock = await describeClock(timelines, board.definition, panel.sources, panel.sampleParams);
+      views.push(section('panel', panel, [...ownSourceFacts(panel), ['clock', clock]]));
+    }
   }
   const feeds = plans.feeds.map((feed) =>
     section('feed', feed, [
-      ...sourceFacts(feed.sources),
+      ...ownSourceFacts(feed),
       ['cursor', feed.keyColumns.join(', ')],
       ['grace', formatDuration(feed.definition.graceMs)],
     ]),
   );
   const lookups = [...plans.lookups.values()].map((lookup) =>
     section('lookup', lookup, [
-      ...sourceFacts(lookup.sources).filter(([label]) => label !== 'rows'),
+      ...ownSourceFacts(lookup).filter(([label]) => label !== 'rows'),
       ['matches', `${lookup.definition.from} with ${lookup.keyColumns[0]}`],
     ]),
   );
@@ -44,15 +61,24 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
 
 function section(kind: string, { definition }: { definition: Definition }, facts: readonly Fact[]): string {
   const { name, place } = definition;
-  const lines = facts.map(([label, text]) => `  ${label.padEnd(9)}${text}`);
+  const lines = facts.map(([label, text]) => `  ${label.padEnd(9)}${withDots(text)}`);
   return [`${kind} ${name} (${place.file}:${place.line})`, ...lines].join('\n');
 }
 
-function sourceFacts({ tables, polled, footprint }: Sources): Fact[] {
-  const rows = typeof footprint === 'string' ? [`all, as ${footprint}`] : footprint.reads.map(describeRead);
+function ownSourceFacts({ variants }: Varied<QueryPlan>): Fact[] {
+  return sourceFacts(variants.checked.map(({ sources }) => sources));
+}
+
+/** What any of a field's statements reads. */
+function sourceFacts(all: readonly Sources[]): Fact[] {
+  const tables = new Set(all.flatMap((sources) => sources.tables).sort());
+  const polled = all.flatMap((sources) => sources.polled).map(({ source, reason }) => `${source}: ${reason}`);
+  const rows = all.flatMap(({ footprint }) =>
+    typeof footprint === 'string' ? `all, as ${footprint}` : footprint.reads.map(describeRead),
+  );
   return [
-    ['follows', tables.join(', ') || 'no table'],
-    ...polled.map(({ source, reason }): Fact => ['polls', `${source}: ${reason}`]),
+    ['follows', [...tables].join(', ') || 'no table'],
+    ...[...new Set(polled)].map((text): Fact => ['polls', text]),
     ...[...new Set(rows)].map((text): Fact => ['rows', text]),
   ];
 }
@@ -79,7 +105,9 @@ async function describeStep(timelines: Timelines, constant: Constant, params: Pa
 
 async function describeClock(
   timelines: Timelines,
-  { definition, followed, sampleParams }: ViewPlan,
+  definition: Pace,
+  followed: Sources,
+  sampleParams: Params,
 ): Promise<string> {
   if (definition.everyMs !== undefined) return `every ${formatDuration(definition.everyMs)}`;
   const { footprint, readsClock } = followed;
@@ -96,10 +124,14 @@ async function describeClock(
   return [...new Set(reasons.filter(Boolean))].join('; ') || 'none';
 }
 
+function throttleFact({ throttleMs }: Pace): Fact {
+  return ['throttle', throttleMs > 0 ? formatDuration(throttleMs) : 'none'];
+}
+
 function viewFacts(view: ViewPlan): Fact[] {
-  const { batchBy, key, throttleMs } = view.definition;
+  const { batchBy, key } = view.definition;
   return [
-    ['throttle', throttleMs > 0 ? formatDuration(throttleMs) : 'none'],
+    throttleFact(view.definition),
     ['batching', batchBy ? `by ${batchBy}, on the column ${view.keyColumns[0]}` : 'none'],
     ['diffs', key ? `by ${key.join(', ')}` : 'none'],
   ];

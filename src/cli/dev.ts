@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Catalog } from '../catalog/definitions.ts';
 import { loadCatalog } from '../catalog/load-catalog.ts';
 import { SchemaError } from '../catalog/problems.ts';
+import { placeAt } from '../catalog/written.ts';
 import { OperatorError } from '../errors.ts';
 import type { Gateway } from '../gateway.ts';
 import { readSettings, type SettingsInput } from '../settings.ts';
@@ -66,6 +67,7 @@ export function dev(input: SettingsInput): Promise<void> {
 }
 
 /** These may lie outside the schema folder. */
-function sqlFilesOf({ views, feeds, lookups }: Catalog): string[] {
-  return [...views, ...feeds, ...lookups].map(({ sqlPlace }) => sqlPlace.file);
+function sqlFilesOf({ views, boards, feeds, lookups }: Catalog): string[] {
+  const all = [...views, ...boards.flatMap(({ panels }) => panels), ...feeds, ...lookups];
+  return all.map((definition) => placeAt(definition, 0).file);
 }

@@ -6,7 +6,7 @@ import type { BorrowPages, LentPages, PagesRequest } from '../feeds/lending.ts';
 import type { Session } from '../guard/session.ts';
 import type { SharedCap } from '../guard/shared-cap.ts';
 import type { Borrow, Loan, LoanRequest } from '../live/lending.ts';
-import type { FeedPlan, ViewPlan } from '../plans/plan.ts';
+import type { FeedPlan, SelectedBoard, ViewPlan } from '../plans/plan.ts';
 
 /** This node, as what the others say reaches it. */
 export interface LocalNode {
@@ -38,7 +38,7 @@ export interface Peers extends WatcherOutlet {
   /** Stores and spreads holds that this node has applied. Gives whether another node reads their table. */
   hold(holds: readonly Hold[]): Promise<boolean>;
   /** The way to a view's results where another node owns them. */
-  borrowerOf(plan: ViewPlan): Borrow;
+  borrowerOf(plan: ViewPlan | SelectedBoard): Borrow;
   pageBorrowerOf(plan: FeedPlan): BorrowPages;
   createLimiter(options: IRateLimiterOptions): RateLimiterAbstract;
   status(): PeersStatus;

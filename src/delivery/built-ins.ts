@@ -21,7 +21,8 @@ export interface StreamField {
 /** What one of our own resolvers does, stated so that it can be done without the GraphQL executor. */
 export type BuiltIn =
   | StreamField
-  | { readonly kind: 'lookup'; slotOf(args: Args): string }
+  /** A lookup or a panel, whose value its parent holds already. */
+  | { readonly kind: 'slot'; slotOf(args: Args): string }
   | { readonly kind: 'insert'; insert(args: Args, context: Context): Promise<number> };
 
 /** Keyed by the function, so that a resolver which a user has replaced or wrapped is no longer built in. */

@@ -49,7 +49,7 @@ interface Analysis {
 const propertyOf: PropertyOf = (field, args) => {
   if (!field.resolve) return field.name;
   const builtIn = builtInOf(field);
-  return builtIn?.kind === 'lookup' ? builtIn.slotOf(args) : undefined;
+  return builtIn?.kind === 'slot' ? builtIn.slotOf(args) : undefined;
 };
 
 function shapingVariables(document: DocumentNode, operation: OperationDefinitionNode): string[] {

@@ -23,6 +23,8 @@ export type Scalars = {
   Decimal: { input: unknown; output: unknown; }
   /** Any JSON value. */
   JSON: { input: unknown; output: unknown; }
+  /** The IANA name of a time zone, such as Europe/Berlin. */
+  TimeZone: { input: unknown; output: unknown; }
 };
 
 
@@ -106,6 +108,7 @@ export type ResolversTypes = {
   Float: ResolverTypeWrapper<Scalars['Float']['output']>;
   JSON: ResolverTypeWrapper<Scalars['JSON']['output']>;
   String: ResolverTypeWrapper<Scalars['String']['output']>;
+  TimeZone: ResolverTypeWrapper<Scalars['TimeZone']['output']>;
 };
 
 /** Mapping between all available schema types and the resolvers parents */
@@ -118,14 +121,30 @@ export type ResolversParentTypes = {
   Float: Scalars['Float']['output'];
   JSON: Scalars['JSON']['output'];
   String: Scalars['String']['output'];
+  TimeZone: Scalars['TimeZone']['output'];
 };
 
 export type AccessDirectiveArgs = {
+  allTenants?: Scalars['Boolean']['input'];
   public?: Scalars['Boolean']['input'];
   scopes?: Array<Scalars['String']['input']>;
 };
 
 export type AccessDirectiveResolver<Result, Parent, ContextType = any, Args = AccessDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
+
+export type AmongDirectiveArgs = {
+  claim: Scalars['String']['input'];
+};
+
+export type AmongDirectiveResolver<Result, Parent, ContextType = any, Args = AmongDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
+
+export type BoardDirectiveArgs = {
+  every?: Maybe<Scalars['String']['input']>;
+  query?: Scalars['Boolean']['input'];
+  throttle?: Scalars['String']['input'];
+};
+
+export type BoardDirectiveResolver<Result, Parent, ContextType = any, Args = BoardDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
 
 export type ClaimDirectiveArgs = {
   name: Scalars['String']['input'];
@@ -178,6 +197,12 @@ export type RangeDirectiveArgs = {
 
 export type RangeDirectiveResolver<Result, Parent, ContextType = any, Args = RangeDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
 
+export type TenantDirectiveArgs = {
+  column: Scalars['String']['input'];
+};
+
+export type TenantDirectiveResolver<Result, Parent, ContextType = any, Args = TenantDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
+
 export type ValueDirectiveArgs = {
   is: Scalars['String']['input'];
 };
@@ -204,21 +229,29 @@ export interface JsonScalarConfig extends GraphQLScalarTypeConfig<ResolversTypes
   name: 'JSON';
 }
 
+export interface TimeZoneScalarConfig extends GraphQLScalarTypeConfig<ResolversTypes['TimeZone'], any> {
+  name: 'TimeZone';
+}
+
 export type Resolvers<ContextType = any> = {
   BigInt?: GraphQLScalarType;
   Date?: GraphQLScalarType;
   DateTime?: GraphQLScalarType;
   Decimal?: GraphQLScalarType;
   JSON?: GraphQLScalarType;
+  TimeZone?: GraphQLScalarType;
 };
 
 export type DirectiveResolvers<ContextType = any> = {
   access?: AccessDirectiveResolver<any, any, ContextType>;
+  among?: AmongDirectiveResolver<any, any, ContextType>;
+  board?: BoardDirectiveResolver<any, any, ContextType>;
   claim?: ClaimDirectiveResolver<any, any, ContextType>;
   feed?: FeedDirectiveResolver<any, any, ContextType>;
   insert?: InsertDirectiveResolver<any, any, ContextType>;
   live?: LiveDirectiveResolver<any, any, ContextType>;
   lookup?: LookupDirectiveResolver<any, any, ContextType>;
   range?: RangeDirectiveResolver<any, any, ContextType>;
+  tenant?: TenantDirectiveResolver<any, any, ContextType>;
   value?: ValueDirectiveResolver<any, any, ContextType>;
 };

@@ -1,5 +1,6 @@
 import { ClientError } from '../errors.ts';
 import type { Content } from '../loaders/content.ts';
+import type { RefreshUnit } from './unit.ts';
 
 type KeyedRow = Readonly<Record<string, unknown>>;
 
@@ -13,23 +14,35 @@ export type RowDiff = {
   readonly order: readonly KeyedRow[] | null;
 };
 
-export function isSameContent(a: Content, b: Content, orderMatters: boolean): boolean {
+export function isSameContent(
+  a: Content,
+  b: Content,
+  { orderMatters, isBoard }: Pick<RefreshUnit, 'orderMatters' | 'isBoard'>,
+): boolean {
   if (a.leftOut?.join() !== b.leftOut?.join()) return false;
   if (a.json === b.json) return true;
   if (orderMatters || a.json.length !== b.json.length) return false;
-  if (!Array.isArray(a.value) || !Array.isArray(b.value)) return false;
+  if (!isBoard) return hasSameRows(a.value, b.value);
+  const before = a.value as KeyedRow;
+  return Object.entries(b.value as KeyedRow).every(([slot, panel]) => hasSameRows(before[slot], panel));
+}
+
+function hasSameRows(a: unknown, b: unknown): boolean {
+  if (!Array.isArray(a) || !Array.isArray(b)) return JSON.stringify(a) === JSON.stringify(b);
   const unmatched = new Map<string, number>();
-  for (const row of a.value) {
+  for (const row of a) {
     const json = JSON.stringify(row);
     unmatched.set(json, (unmatched.get(json) ?? 0) + 1);
   }
-  // The texts are equally long, so if every row of one is in the other, none is left over.
-  return b.value.every((row) => {
-    const json = JSON.stringify(row);
-    const count = unmatched.get(json) ?? 0;
-    unmatched.set(json, count - 1);
-    return count > 0;
-  });
+  return (
+    a.length === b.length &&
+    b.every((row) => {
+      const json = JSON.stringify(row);
+      const count = unmatched.get(json) ?? 0;
+      unmatched.set(json, count - 1);
+      return count > 0;
+    })
+  );
 }
 
 export function indexRows(rows: unknown, key: readonly string[]): RowIndex | ClientError {

@@ -165,7 +165,7 @@ export class Instance {
 
   #acceptContent(content: Content, asOf: string, stale: boolean): ClientError | undefined {
     const { result } = this;
-    if (result && isSameContent(result.facts.content, content, this.unit.orderMatters)) {
+    if (result && isSameContent(result.facts.content, content, this.unit)) {
       if (result.facts.stale === stale) result.confirm(asOf);
       else this.result = result.marked(stale, asOf);
       return undefined;

@@ -34,9 +34,8 @@ export interface ViewParts {
   readonly borrow: Borrow;
 }
 
-export interface ViewRequest {
+export interface ViewRequest extends Pick<Member, 'joins' | 'panels'> {
   readonly params: Params;
-  readonly joins: readonly Join[];
   readonly caller: Caller;
   readonly as: Manner;
 }
@@ -73,11 +72,11 @@ export class LiveView implements BatchHost, Follower {
     this.skipping = new Skipping(unit, parts.clock);
   }
 
-  async subscribe({ params, joins, caller, as }: ViewRequest): Promise<Mailbox> {
+  async subscribe({ params, joins, panels, caller, as }: ViewRequest): Promise<Mailbox> {
     const { [this.unit.batchBy ?? '']: batchValue, ...others } = params;
     // What one client's arguments to a lookup cost must not delay the others, so they make a batch of their own.
     const batchKey = JSON.stringify([others, chosenSlotsOf(joins)]);
-    const member: Member = { key: JSON.stringify([batchValue, joins]), batchValue, joins };
+    const member: Member = { key: JSON.stringify([batchValue, joins, panels]), batchValue, joins, panels };
     // A result must not pass for fresh while it is still being found out whom an announced insert concerns.
     const known = this.#batches.get(batchKey)?.instances.get(member.key);
     const announcements =

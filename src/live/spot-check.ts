@@ -6,6 +6,7 @@ import { isSameContent } from './compare.ts';
 import type { Instance, Moment } from './instance.ts';
 import type { Verdict, ViewMonitor } from './monitor.ts';
 import type { Skipping } from './skipping.ts';
+import type { RefreshUnit } from './unit.ts';
 
 /** A check is judged one round after its start. By then the watcher has reported whatever its query saw. */
 const ROUND_MS = 60_000;
@@ -40,7 +41,7 @@ export function startSpotChecks(
 
 /** Has the instance run whose last query is the oldest, among those that nothing is known to alter before the verdict. */
 export function checkIdlest(
-  view: { readonly skipping: Skipping; now(): Moment; tick(): number },
+  view: { readonly skipping: Skipping; readonly unit: RefreshUnit; now(): Moment; tick(): number },
   instances: Iterable<Instance>,
   judgedAtMs: number,
 ): Judge | undefined {
@@ -64,17 +65,17 @@ export function checkIdlest(
     const isTouched = instance.momentOf(view.now()).changedTick > tick;
     if (!after || isTouched || !instance.isWatched || instance.isUrgent || !instance.isFresh)
       return undefined;
-    return isNearlySame(before, after) ? 'same' : footprint?.isRepeatable ? 'differs' : 'unsure';
+    return isNearlySame(before, after, view.unit) ? 'same' : footprint?.isRepeatable ? 'differs' : 'unsure';
   };
 }
 
 /** Whether two results are the same, apart from the order of their rows and the last digits of their numbers. */
-function isNearlySame(a: Content, b: Content): boolean {
+function isNearlySame(a: Content, b: Content, { isBoard }: RefreshUnit): boolean {
   const rounded = ({ value }: Content): Content => {
     const json = JSON.stringify(value, (_, item) =>
       typeof item === 'number' ? (Math.abs(item) < 1e-6 ? 0 : Math.fround(item)) : item,
     );
     return { json, value: JSON.parse(json) };
   };
-  return a === b || isSameContent(rounded(a), rounded(b), false);
+  return a === b || isSameContent(rounded(a), rounded(b), { orderMatters: false, isBoard });
 }

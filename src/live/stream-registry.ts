@@ -1,40 +1,44 @@
+import type { Definition } from '../catalog/definitions.ts';
 import { ClientError } from '../errors.ts';
-import type { QueryPlan } from '../plans/plan.ts';
+import { fieldFingerprintOf } from '../plans/reach.ts';
 import type { ViewStatus } from './monitor.ts';
+import type { Stream } from './variants.ts';
 
-/** A view or a feed. */
-interface Stream {
-  status(): ViewStatus;
-  close(error: ClientError): void;
+interface Field<S> extends Stream {
+  find(fingerprint: string): S | undefined;
 }
 
 /** The streams of a schema that is about to be served. They cost nothing until someone subscribes. */
-export interface Prepared<S> {
-  readonly byName: ReadonlyMap<string, S>;
+export interface Prepared<F> {
+  readonly byName: ReadonlyMap<string, F>;
   /** Makes these the running ones, and ends the subscriptions of those that they replace. */
   commit(): void;
 }
 
-/** The views, or the feeds, that are being served. */
-export class StreamRegistry<Plan extends QueryPlan, S extends Stream> {
-  #byFingerprint = new Map<string, S>();
+/** The views, the boards or the feeds that are being served. */
+export class StreamRegistry<S, F extends Field<S>> {
+  #byFingerprint = new Map<string, F>();
 
+  /** By the fingerprint of a variant. */
   find(fingerprint: string): S | undefined {
-    return this.#byFingerprint.get(fingerprint);
+    return this.#byFingerprint.get(fieldFingerprintOf(fingerprint))?.find(fingerprint);
   }
 
   statuses(): ViewStatus[] {
-    return [...this.#byFingerprint.values()].map((stream) => stream.status());
+    return [...this.#byFingerprint.values()].map((field) => field.status());
   }
 
   /** Whatever is unchanged is taken over with its subscribers. */
-  prepare(plans: readonly Plan[], create: (plan: Plan) => S): Prepared<S> {
+  prepare<Plan extends { readonly definition: Definition; readonly fingerprint: string }>(
+    plans: readonly Plan[],
+    create: (plan: Plan) => F,
+  ): Prepared<F> {
     const next = new Map(
-      plans.map((plan) => [plan.fingerprint, this.find(plan.fingerprint) ?? create(plan)]),
+      plans.map((plan) => [plan.fingerprint, this.#byFingerprint.get(plan.fingerprint) ?? create(plan)]),
     );
     return {
       byName: new Map(
-        plans.map(({ definition, fingerprint }) => [definition.name, next.get(fingerprint) as S]),
+        plans.map(({ definition, fingerprint }) => [definition.name, next.get(fingerprint) as F]),
       ),
       commit: () => this.#replace(next, 'The field was changed in the schema. Subscribe again.'),
     };
@@ -44,9 +48,9 @@ export class StreamRegistry<Plan extends QueryPlan, S extends Stream> {
     this.#replace(new Map(), 'The gateway is shutting down.');
   }
 
-  #replace(next: Map<string, S>, message: string): void {
+  #replace(next: Map<string, F>, message: string): void {
     const error = new ClientError('UNAVAILABLE', message, { retryAfterMs: 0 });
-    for (const [fingerprint, stream] of this.#byFingerprint) if (!next.has(fingerprint)) stream.close(error);
+    for (const [fingerprint, field] of this.#byFingerprint) if (!next.has(fingerprint)) field.close(error);
     this.#byFingerprint = next;
   }
 }

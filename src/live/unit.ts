@@ -1,6 +1,6 @@
 import type { Sources } from '../analysis/sources.ts';
 import type { Loader } from '../loaders/loader.ts';
-import type { ViewPlan } from '../plans/plan.ts';
+import type { SelectedBoard, ViewPlan } from '../plans/plan.ts';
 
 /**
  * What is refreshed as one, and gives its subscribers one result. Nothing in `live/` knows how many
@@ -18,10 +18,17 @@ export interface RefreshUnit {
   readonly key: readonly string[] | undefined;
   /** The same rows in another order are a new result. */
   readonly orderMatters: boolean;
+  /** Each property of the result is a panel, with rows of its own. */
+  readonly isBoard: boolean;
   readonly load: Loader;
 }
 
-export function unitOfView({ definition, followed, orderMatters }: ViewPlan, load: Loader): RefreshUnit {
-  const { name, throttleMs, everyMs, batchBy, key } = definition;
-  return { name, sources: followed, throttleMs, everyMs, batchBy, key, orderMatters, load };
+export function unitOf(
+  { definition, followed, orderMatters }: ViewPlan | SelectedBoard,
+  load: Loader,
+): RefreshUnit {
+  const { name, throttleMs, everyMs } = definition;
+  const isBoard = 'panels' in definition;
+  const { batchBy, key } = isBoard ? { batchBy: undefined, key: undefined } : definition;
+  return { name, sources: followed, throttleMs, everyMs, batchBy, key, orderMatters, isBoard, load };
 }

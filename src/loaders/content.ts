@@ -49,8 +49,11 @@ export function rowErrorsOf({ leftOut }: Pick<Content, 'leftOut'>): ClientError[
   return leftOut?.map((message) => new ClientError('QUERY_FAILED', message));
 }
 
-export function rowCountOf({ value }: Content): number {
-  return Array.isArray(value) ? value.length : 0;
+/** A board's rows are those of its panels. */
+export function rowCountOf({ value }: Pick<Content, 'value'>): number {
+  if (Array.isArray(value)) return value.length;
+  const panels = typeof value === 'object' ? Object.values(value ?? {}) : [];
+  return panels.reduce((sum: number, panel) => sum + (Array.isArray(panel) ? panel.length : 0), 0);
 }
 
 /** The memory that some rows take, roughly, given the length of their JSON. */

@@ -24,6 +24,8 @@ export interface Member {
   readonly key: string;
   readonly batchValue: Bound | undefined;
   readonly joins: readonly Join[];
+  /** For a board: by the slot of each selected panel, its position in the statement. A join's path starts with a slot. */
+  readonly panels?: Readonly<Record<string, number>>;
 }
 
 /** One refresh of some instances of a view. */

@@ -5,7 +5,7 @@ import { accountOf, type Charge } from '../budget.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
-import type { LookupPlan, ReadLimits, Row } from '../plans/plan.ts';
+import type { LookupPlan, Lookups, ReadLimits, Row, Varied } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { Allowance } from './allowance.ts';
 import { assertBytesWithin, assertRowsWithin, isList } from './content.ts';
@@ -14,8 +14,6 @@ import { isDataError, readBatch } from './read-batch.ts';
 
 /** Thousands of tenants may each need a query of their own. These take turns, and so cannot fill the guard's queue. */
 const QUERIES_AT_ONCE = 3;
-
-export type Lookups = ReadonlyMap<string, LookupPlan>;
 
 /** Fetches `@lookup` fields for one refresh or request. All its calls share their queries. */
 export interface Joiner {
@@ -65,18 +63,19 @@ export function createJoiner(
   const queue = new PQueue({ concurrency: QUERIES_AT_ONCE });
   let loadedRows = 0;
 
-  function loaderOf(plan: LookupPlan, params: Params): DataLoader<Bound, Row[]> {
+  function loaderOf(plan: Varied<LookupPlan>, params: Params): DataLoader<Bound, Row[]> {
     const key = plan.definition.name + JSON.stringify(params);
     const loader = loaders.get(key) ?? createLoader(plan, params);
     loaders.set(key, loader);
     return loader;
   }
 
-  function createLoader(plan: LookupPlan, params: Params): DataLoader<Bound, Row[]> {
-    const read = (all: Params, limits: ReadLimits): Promise<Row[]> => {
+  function createLoader(plan: Varied<LookupPlan>, params: Params): DataLoader<Bound, Row[]> {
+    const read = async (all: Params, limits: ReadLimits): Promise<Row[]> => {
       const refusal = charge?.replace(allowance.heapBytes);
       if (refusal) throw refusal;
-      return plan.read(session, { sql: plan.sql, params: all, ...limits });
+      const variant = await plan.variants.planFor(params);
+      return variant.read(session, { sql: variant.sql, params: all, ...limits });
     };
     const query = { parameter: plan.definition.to, params, allowance, read };
     const unfit = `${plan.definition.name}: its SQL fails on this row's match`;
@@ -108,7 +107,7 @@ export function createJoiner(
     { lookup, params, path, joins }: Join,
     lookedUp: LookedUp | undefined,
   ): Promise<(parent: Parent) => Match> {
-    const plan = lookups.get(lookup) as LookupPlan;
+    const plan = lookups.get(lookup) as Varied<LookupPlan>;
     const { from } = plan.definition;
     const distinct = new Set<unknown>();
     for (const { item } of rows) mapParents(item, path, (parent) => distinct.add(parent[from]));
@@ -155,7 +154,7 @@ export function createJoiner(
   }
 
   async function load(lookup: string, params: Params, parent: Parent): Promise<unknown> {
-    const plan = lookups.get(lookup) as LookupPlan;
+    const plan = lookups.get(lookup) as Varied<LookupPlan>;
     const rows = await rowsFor(loaderOf(plan, params), plan.bindKey(parent[plan.definition.from]));
     loadedRows += Math.max(rows.length, 1);
     assertRowsWithin(settings, loadedRows);

@@ -1,13 +1,13 @@
 import type { Bound } from '../clickhouse/database.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
-import type { Row, ViewPlan } from '../plans/plan.ts';
+import type { Lookups, Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { Allowance } from './allowance.ts';
 import { type Content, contentOf } from './content.ts';
 import type { RowSource } from './incremental/incremental.ts';
 import type { Loader, Refresh } from './loader.ts';
-import { type LookedUp, type Lookups, withJoiner } from './lookups.ts';
+import { type LookedUp, withJoiner } from './lookups.ts';
 import { isOverload, readBatch, Unreached } from './read-batch.ts';
 
 type Outcome = Content | ClientError;
@@ -21,7 +21,7 @@ export function createViewLoader(
   rowsOf: RowSource,
 ): Loader {
   const { settings } = services;
-  const { name, batchBy } = plan.definition;
+  const { batchBy } = plan.definition;
 
   /** Each member's rows, or why it has none. */
   async function readRows(
@@ -67,6 +67,15 @@ export function createViewLoader(
     );
   }
 
+  return loaderOver(open, plan.definition, readOutcomes);
+}
+
+/** Gives each refresh its session, and tells each member no more of a failure than concerns it. */
+export function loaderOver(
+  open: OpenSession,
+  { name, batchBy }: { readonly name: string; readonly batchBy?: string },
+  readOutcomes: (session: Session, refresh: Refresh) => Promise<Outcome[]>,
+): Loader {
   return async (refresh) => {
     const { params: _, members, payer: __, ...purpose } = refresh;
     const session = open({ view: name, ...purpose });

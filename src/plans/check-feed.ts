@@ -2,6 +2,7 @@ import { getNullableType, isListType } from 'graphql';
 import type { Source, Tree } from '../analysis/tree.ts';
 import { inputsOf, isAggregating } from '../analysis/walk.ts';
 import type { Report } from '../catalog/problems.ts';
+import { placeAt } from '../catalog/written.ts';
 import { type Kind, parseType } from '../clickhouse/values/types.ts';
 import type { FeedPlan } from './plan.ts';
 
@@ -20,8 +21,9 @@ const ORDERED: readonly Kind[] = [
 ];
 
 /** Reports what would make a feed skip or repeat rows. */
-export function checkFeed(plan: FeedPlan, trees: readonly Tree[], report: Report): void {
-  const { name, field, place, sqlPlace } = plan.definition;
+export function checkFeed(plan: FeedPlan, { root }: Tree, report: Report): void {
+  const { name, field, place } = plan.definition;
+  const sqlPlace = placeAt(plan.definition, 0);
   const refuse = (message: string, mend: string, at = place): void =>
     report({ place: at, message: `${name}: ${message}`, mend });
 
@@ -48,7 +50,7 @@ export function checkFeed(plan: FeedPlan, trees: readonly Tree[], report: Report
     );
   });
 
-  const sources = trees.flatMap(({ root }) => rowSourcesOf(root));
+  const sources = rowSourcesOf(root);
   const unknown = sources.find((source) => source.kind === 'unknown');
   if (unknown) {
     refuse(

@@ -3,9 +3,9 @@ import type { Tree } from '../analysis/tree.ts';
 import { findAll } from '../analysis/walk.ts';
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import type { Report } from '../catalog/problems.ts';
+import { placeOfLine } from '../catalog/written.ts';
 import { OVERRULED_SETTINGS } from '../clickhouse/profile.ts';
 import { linesBefore } from '../sql/tokens.ts';
-import { placeInSql } from './parameters.ts';
 
 /** The only value that each may have. With another, a result can be partial or old and not say so. */
 const SAFE_VALUES = new Map<string, string | number>(
@@ -25,18 +25,17 @@ const SAFE_VALUES = new Map<string, string | number>(
 );
 
 /** A SETTINGS clause wins over what the gateway sends with a query. Reports unsafe ones, in views too, and says if all are safe. */
-export function checkSettings(definition: SqlDefinition, trees: readonly Tree[], report: Report): boolean {
-  const views = new Map(findAll('view', trees).map(({ name, body }) => [name, body]));
-  const unsafe = [[undefined, trees[0] as Tree] as const, ...views].flatMap(
-    ([view, { statement, settings }]) =>
-      settings.filter(isUnsafe).map(({ name, value, offset }) => {
-        const instead = /^(limit|offset)$/.test(name) ? ` Write ${name.toUpperCase()} instead.` : '';
-        return {
-          place: placeInSql(definition, view ? 0 : linesBefore(statement.sql, offset)),
-          message: `${definition.name}: with the setting ${name} = ${value}, a result could be partial or old and not say so.`,
-          mend: `Remove it from ${view ? `the view ${view}` : 'the SQL'}.${instead}`,
-        };
-      }),
+export function checkSettings(definition: SqlDefinition, tree: Tree, report: Report): boolean {
+  const views = new Map(findAll('view', [tree]).map(({ name, body }) => [name, body]));
+  const unsafe = [[undefined, tree] as const, ...views].flatMap(([view, { statement, settings }]) =>
+    settings.filter(isUnsafe).map(({ name, value, offset }) => {
+      const instead = /^(limit|offset)$/.test(name) ? ` Write ${name.toUpperCase()} instead.` : '';
+      return {
+        place: placeOfLine(definition, view ? 0 : linesBefore(statement.sql, offset)),
+        message: `${definition.name}: with the setting ${name} = ${value}, a result could be partial or old and not say so.`,
+        mend: `Remove it from ${view ? `the view ${view}` : 'the SQL'}.${instead}`,
+      };
+    }),
   );
   for (const problem of unsafe) report(problem);
   return unsafe.length === 0;

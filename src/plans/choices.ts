@@ -1,11 +1,11 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Tree } from '../analysis/tree.ts';
 import { findAll } from '../analysis/walk.ts';
 import type { Report } from '../catalog/problems.ts';
 import type { Bound, Database, Params, Statement } from '../clickhouse/database.ts';
 import { isFault } from '../clickhouse/failures.ts';
+import { unquote } from '../sql/quote.ts';
 import { describeColumns } from './describe-columns.ts';
-import type { QueryPlan } from './plan.ts';
+import { withDots } from './parameters.ts';
 import { type Needs, planLayout } from './plan-layout.ts';
 import { sqlProblem } from './sql-problem.ts';
 
@@ -31,50 +31,45 @@ export function combinationsOf(choices: Choices): Params[] {
 }
 
 /** A value can decide a type, as the unit of `date_trunc` does, unless it is only ever compared with a column. */
-export function mayDecideTypes(trees: readonly Tree[], parameter: string): boolean {
-  const compared = findAll('call', trees)
+export function mayDecideTypes(tree: Tree, parameter: string): boolean {
+  const compared = findAll('call', [tree])
     .filter(
       ({ name, args }) => /^(equals|notEquals)$/.test(name) && args.some(({ kind }) => kind === 'column'),
     )
     .flatMap(({ args }) => args);
-  return findAll('parameter', trees).some((use) => use.name === parameter && !compared.includes(use));
+  return findAll('parameter', [tree]).some((use) => use.name === parameter && !compared.includes(use));
 }
 
-/**
- * Reports each choice whose columns cannot be served, and names it. `sample` has been checked already, and has given
- * `columns`. Gives the parameters whose values make a difference to the columns.
- */
+/** How a choice differs from another, in words. Empty if it does not. */
+export function describeChoice(choice: Params, usual: Params = {}): string {
+  return Object.entries(choice)
+    .filter(([name, value]) => value !== usual[name])
+    .map(([name, value]) =>
+      name.endsWith('$$')
+        ? withDots(`{${name.slice(0, -2)}} is ${unquote(value)}`)
+        : `${withDots(`{${name}}`)} is ${value}`,
+    )
+    .join(' and ');
+}
+
+/** Reports each choice of values whose columns cannot be served. `sample` has been checked already. */
 export async function checkChoices(
   database: Database,
   needs: Needs,
-  sample: Statement & Pick<QueryPlan, 'columns'>,
+  sample: Statement,
   choices: readonly Params[],
   report: Report,
-): Promise<string[]> {
-  const deciding = new Set<string>();
-  const known = new Set<string>();
-  planLayout(needs, sample.columns, ({ message }) => known.add(message));
+): Promise<void> {
   for (const choice of choices) {
-    const changed = Object.keys(choice).filter((name) => choice[name] !== sample.params?.[name]);
-    if (changed.length === 0) continue;
-    const when = changed.map((name) => `{${name}} is ${choice[name]}`).join(' and ');
-    const reportChoice: Report = (problem) => {
-      if (!known.has(problem.message))
-        report({ ...problem, message: `${problem.message} This is when ${when}.` });
-      known.add(problem.message);
-    };
+    const when = describeChoice(choice, sample.params);
+    if (!when) continue;
+    const reportChoice: Report = (problem) => report({ ...problem, when });
     try {
-      const columns = await describeColumns(database, {
-        sql: sample.sql,
-        params: { ...sample.params, ...choice },
-      });
-      if (isDeepStrictEqual(columns, sample.columns)) continue;
-      for (const name of changed) deciding.add(name);
-      planLayout(needs, columns, reportChoice);
+      const params = { ...sample.params, ...choice };
+      planLayout(needs, await describeColumns(database, { sql: sample.sql, params }), reportChoice);
     } catch (error) {
       if (!isFault(error, 'statement')) throw error;
       reportChoice(await sqlProblem(database, needs.definition, error));
     }
   }
-  return [...deciding];
 }

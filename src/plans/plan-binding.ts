@@ -1,27 +1,24 @@
-import {
-  type GraphQLArgument,
-  getNamedType,
-  getNullableType,
-  isEnumType,
-  isListType,
-  isNonNullType,
-} from 'graphql';
+import { getNamedType, getNullableType, isEnumType, isListType, isNonNullType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
-import { directiveOn } from '../catalog/directives.ts';
-import { nearMiss, type Place, placeOf, type Report } from '../catalog/problems.ts';
+import { type InputDefinition, inputsTo, isGranted } from '../catalog/input-paths.ts';
+import { nearMiss, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
-import type { ClickHouseType } from '../clickhouse/values/types.ts';
+import { type ClickHouseType, parseType } from '../clickhouse/values/types.ts';
 import { ClientError } from '../errors.ts';
+import { quoteString } from '../sql/quote.ts';
+import { checkAllUsed, requireInputs, valueAt, withObjects } from './arguments.ts';
 import { attempt } from './attempt.ts';
 import type { Choices } from './choices.ts';
-import { declarationOf, type Parameter, parametersIn, placeInSql } from './parameters.ts';
-import type { Args } from './plan.ts';
-import { checkNull, planInput } from './plan-input.ts';
+import { placedParametersOf, sentNameOf } from './parameters.ts';
+import type { QueryPlan } from './plan.ts';
+import { planInput } from './plan-input.ts';
 import { sampleOf } from './samples.ts';
 
 /** ClickHouse refuses a longer parameter. */
 const MAX_PARAMETER_BYTES = 131_072;
+/** Like an Identifier, a `{name:SQL}` takes one value of an enum, and never null. */
+const SQL_TYPE: ClickHouseType = { ...parseType('Identifier'), text: 'SQL' };
 
 /** An array parameter that takes many instances' or parents' values at once. */
 export interface Spread {
@@ -29,113 +26,142 @@ export interface Spread {
   readonly name: string;
 }
 
-/** How a field's arguments become its query's parameters. */
+/** How a field's arguments become its query's parameters, whichever `{name:SQL}` choices they make. */
 export interface Binding {
-  bind(args: Args): Params;
+  readonly bind: QueryPlan['bind'];
   /** The type of one value of the spread parameter. */
   readonly keyType: ClickHouseType | undefined;
-  /** For each Identifier parameter, the names that clients can choose. Empty if it is misdeclared. */
+  /** For each Identifier parameter, the names that clients can choose, the default first. Empty if it is misdeclared. */
   readonly identifiers: Choices;
+  /** The same for each `{name:SQL}` of an enum, under `choiceNameOf`. The values are the enum's own, as strings. */
+  readonly spellings: Choices;
   /** The same for each other parameter that takes one value of an enum. */
   readonly enums: Choices;
+  /** The paths of the arguments that it reads. */
+  readonly used: readonly string[];
+  /** The parameters that come from a `@claim` or an `@among`, each as `{name:Type}`. */
+  readonly granted: ReadonlyMap<string, string>;
   /** Plausible parameters, with `text` for strings. */
   sample(text: string): Params;
 }
 
-interface Slot {
+/** One parameter, or one `{name:SQL}` of an enum. */
+interface Need {
+  /** Its key among the bound parameters. */
+  readonly sent: string;
   readonly name: string;
+  readonly type: ClickHouseType;
+  readonly place: SqlDefinition['place'];
+}
+
+interface Slot extends Need {
+  readonly inputs: readonly InputDefinition[];
   readonly bind: (value: unknown) => Bound;
   /** What the schema itself suggests: the default, then an enum's values. */
   readonly examples: readonly Bound[];
 }
 
-export function planBinding(definition: SqlDefinition, spread: Spread | undefined, report: Report): Binding {
+/** Where the bound parameters keep the choice for a `{name:SQL}`. ClickHouse ignores it. */
+export function choiceNameOf(name: string): string {
+  return `${sentNameOf(name)}$$`;
+}
+
+export function planBinding(
+  definition: SqlDefinition,
+  spread: Spread | undefined,
+  timeZones: ReadonlySet<string>,
+  report: Report,
+): Binding {
+  const { name: subject, args, place, fragments } = definition;
   const parameters = readParameters(definition, report);
-  const keyType =
-    spread && attempt(report, definition.place, definition.name, () => keyTypeOf(spread, parameters));
+  const choices = [...fragments].flatMap(([name, { kind }]) =>
+    kind === 'choice' ? { sent: choiceNameOf(name), name, type: SQL_TYPE, place } : [],
+  );
+  const needs = [...parameters, ...choices];
+  const used = needs.map(({ name }) => name);
+  const keyType = spread && attempt(report, place, subject, () => keyTypeOf(spread, parameters));
+
+  function slotOf(need: Need): Slot | undefined {
+    const inputs = inputsTo(args, need.name);
+    const isSpread = need.name === spread?.name;
+    if (isSpread && spread.argument === 'to' && !inputs) return undefined;
+    return attempt(report, inputs ? placeOf(inputs.at(-1)?.astNode) : need.place, subject, () => {
+      if (isSpread && inputs) checkSpread(inputs, spread);
+      const type = isSpread ? (keyType as ClickHouseType) : need.type;
+      return planSlot({ ...need, type }, requireInputs(args, need.name, type, used), timeZones);
+    });
+  }
   // While it is unclear which parameter is spread, any complaint about an argument could be false.
-  const slots =
-    spread && !keyType ? new Map<string, Slot>() : planSlots(definition, parameters, spread, report);
-  const choicesOf = (accept: (type: ClickHouseType) => boolean): Choices =>
-    [...parameters.values()]
-      .filter(({ type }) => accept(type))
-      .map(({ name }) => [name, [...new Set(slots.get(name)?.examples)]]);
+  const slots = spread && !keyType ? [] : needs.flatMap((need) => slotOf(need) ?? []);
+  if (!spread || keyType) checkAllUsed(definition, used, report);
+
+  const examplesOf = ({ sent }: Need): readonly Bound[] =>
+    slots.find((slot) => slot.sent === sent)?.examples ?? [];
+  const choicesOf = (some: readonly Need[]): Choices =>
+    some.map((need) => [need.sent, [...new Set(examplesOf(need))]]);
+  const nested = slots.map(({ inputs }) => inputs).filter(({ length }) => length > 1);
+  const granted = parameters.filter(({ name }) => inputsTo(args, name)?.some(isGranted));
   return {
     keyType,
-    identifiers: choicesOf(({ kind }) => kind === 'identifier'),
-    enums: choicesOf(({ kind }) => kind !== 'identifier' && kind !== 'array'),
-    bind(args) {
+    used,
+    identifiers: choicesOf(parameters.filter(({ type }) => type.kind === 'identifier')),
+    spellings: choicesOf(choices),
+    enums: choicesOf(parameters.filter(({ type }) => type.kind !== 'identifier' && type.kind !== 'array')),
+    granted: new Map(granted.map(({ sent, name, type }) => [sent, `{${name}:${type.text}}`])),
+    bind(given, applyClaims = (same) => same) {
+      const whole = applyClaims(withObjects(given, nested));
       const params: Record<string, Bound> = {};
-      for (const slot of slots.values()) params[slot.name] = slot.bind(args[slot.name]);
+      for (const { sent, inputs, bind } of slots) params[sent] = bind(valueAt(whole, inputs));
       return params;
     },
     sample: (text) =>
       Object.fromEntries(
-        [...parameters.values()].map(({ name, type }) => {
-          const example = name === spread?.name ? undefined : slots.get(name)?.examples[0];
-          return [name, example ?? sampleOf(name, type, text)];
+        parameters.map((need) => {
+          const example = need.name === spread?.name ? undefined : examplesOf(need)[0];
+          return [need.sent, example ?? sampleOf(need.name, need.type, text)];
         }),
       ),
   };
 }
 
-/** Pairs each argument with its parameter, and reports those of either that are left over. */
-function planSlots(
-  definition: SqlDefinition,
-  parameters: ReadonlyMap<string, Parameter>,
-  spread: Spread | undefined,
-  report: Report,
-): Map<string, Slot> {
-  const { args } = definition.field;
-  const check = (place: Place, work: () => void): void => attempt(report, place, definition.name, work);
-  const types = new Map([...parameters].map(([name, { type }]) => [name, type]));
-  if (spread) types.set(spread.name, keyTypeOf(spread, parameters));
-
-  for (const { name, lineOffset } of parameters.values()) {
-    if (spread?.argument === 'to' && name === spread.name) continue;
-    check(placeInSql(definition, lineOffset), () => checkHasArgument(name, types, args));
-  }
-  const slots = new Map<string, Slot>();
-  for (const argument of args) {
-    check(placeOf(argument.astNode), () => {
-      if (argument.name === spread?.name) checkSpread(argument, spread);
-      slots.set(argument.name, planSlot(argument, typeFor(argument, types)));
-    });
-  }
-  return slots;
-}
-
 /** A name has one value on the wire, so it must have one type. */
-function readParameters(definition: SqlDefinition, report: Report): Map<string, Parameter> {
-  const parameters = new Map<string, Parameter>();
-  for (const parameter of parametersIn(definition.sql)) {
-    const { name, type, lineOffset } = parameter;
+function readParameters(definition: SqlDefinition, report: Report): Need[] {
+  const parameters = new Map<string, Need>();
+  for (const { name, type, place } of placedParametersOf(definition)) {
     const first = parameters.get(name)?.type.text;
-    if (first === undefined) parameters.set(name, parameter);
+    if (first === undefined) parameters.set(name, { sent: sentNameOf(name), name, type, place });
     else if (first.replace(/\s/g, '') !== type.text.replace(/\s/g, '')) {
       report({
-        place: placeInSql(definition, lineOffset),
+        place,
         message: `${definition.name}: the parameter {${name}} is both ${first} and ${type.text}.`,
         mend: `Write {${name}:${first}} each time, and convert it where you need another type.`,
       });
     }
   }
-  return parameters;
+  return [...parameters.values()];
 }
 
-function keyTypeOf({ argument, name }: Spread, parameters: ReadonlyMap<string, Parameter>): ClickHouseType {
-  const type = parameters.get(name)?.type;
+function keyTypeOf({ argument, name }: Spread, parameters: readonly Need[]): ClickHouseType {
+  const type = parameters.find((parameter) => parameter.name === name)?.type;
+  if (name.includes('.'))
+    throw new Mismatch(
+      `${argument} names "${name}", which is an input field.`,
+      'Make it an argument of its own.',
+    );
   if (type?.kind === 'array') return type.element;
   const mend = `Filter with "column IN {${name}:Array(${type?.text ?? 'Type'})}".`;
   if (type) throw new Mismatch(`${argument} names "${name}", which the SQL must take as an array.`, mend);
   throw new Mismatch(
     `${argument} names "${name}", but the SQL has no such parameter.`,
-    nearMiss(name, [...parameters.keys()]) ?? mend,
+    nearMiss(
+      name,
+      parameters.map((parameter) => parameter.name),
+    ) ?? mend,
   );
 }
 
-function checkSpread(argument: GraphQLArgument, spread: Spread): void {
-  const { name, type } = argument;
+function checkSpread([argument]: readonly InputDefinition[], spread: Spread): void {
+  const { name, type } = argument as InputDefinition;
   if (spread.argument === 'to') {
     throw new Mismatch(`the argument "${name}" has the name of the "to" parameter.`, 'Rename or remove it.');
   }
@@ -145,36 +171,20 @@ function checkSpread(argument: GraphQLArgument, spread: Spread): void {
       `Write ${getNamedType(type)}! instead of ${type}: the gateway gathers the subscribers' values into the array.`,
     );
   }
-  if (!isNonNullType(type) && !directiveOn(argument, 'claim')) {
+  if (!isNonNullType(type) && !isGranted(argument as InputDefinition)) {
     throw new Mismatch(`batchBy names "${name}", which can be null.`, `Write ${type}! instead of ${type}.`);
   }
 }
 
-type Types = ReadonlyMap<string, ClickHouseType>;
-
-function checkHasArgument(name: string, types: Types, args: readonly GraphQLArgument[]): void {
-  const names = args.map((argument) => argument.name);
-  if (names.includes(name)) return;
-  const idle = names.filter((other) => !types.has(other));
-  throw new Mismatch(
-    `the parameter {${name}} has no argument of that name.`,
-    nearMiss(name, idle) ?? `Add the argument ${declarationOf(name, types.get(name) as ClickHouseType)}.`,
-  );
-}
-
-function typeFor({ name }: GraphQLArgument, types: Types): ClickHouseType {
-  const type = types.get(name);
-  if (type) return type;
-  throw new Mismatch(
-    `the argument "${name}" is not used by the SQL.`,
-    nearMiss(name, [...types.keys()]) ?? `Use it as {${name}:Type}, outside any quotes, or remove it.`,
-  );
-}
-
-function planSlot(argument: GraphQLArgument, target: ClickHouseType): Slot {
-  const { name, type, defaultValue } = argument;
-  const bindInput = planInput(argument, target, 'cut');
-  checkNull(argument, type, target);
+function planSlot(need: Need, inputs: readonly InputDefinition[], timeZones: ReadonlySet<string>): Slot {
+  const { name } = need;
+  const input = { ...(inputs.at(-1) as InputDefinition), name };
+  // A time that a token grants is never cut, since it would then stand for one that the token does not grant.
+  const finerTimes = inputs.some(isGranted) ? 'refuse' : 'cut';
+  const bindInput =
+    need.type === SQL_TYPE
+      ? (value: unknown): Bound => quoteString(String(value))
+      : planInput(input, need.type, { finerTimes, timeZones });
   const bind = (value: unknown): Bound => {
     const bound = bindInput(value);
     if (Buffer.byteLength(bound) <= MAX_PARAMETER_BYTES) return bound;
@@ -183,10 +193,13 @@ function planSlot(argument: GraphQLArgument, target: ClickHouseType): Slot {
       `Invalid "${name}": it is over ${MAX_PARAMETER_BYTES} bytes long.`,
     );
   };
-  const named = getNamedType(type);
+  const named = getNamedType(input.type);
   const values = isEnumType(named) ? named.getValues().map((value) => value.name) : [];
+  const [first] = inputs as [InputDefinition];
+  const defaultValue = valueAt(withObjects({ [first.name]: first.defaultValue }, [inputs]), inputs);
   try {
-    return { name, bind, examples: (defaultValue == null ? values : [defaultValue, ...values]).map(bind) };
+    const examples = (defaultValue == null ? values : [defaultValue, ...values]).map(bind);
+    return { ...need, inputs, bind, examples };
   } catch (error) {
     if (!(error instanceof ClientError)) throw error;
     throw new Mismatch(`the default of "${name}" would be refused.`, error.message);

@@ -12,6 +12,7 @@ import {
   isScalarType,
 } from 'graphql';
 import { type Declared, directiveOn } from '../catalog/directives.ts';
+import { isGranted } from '../catalog/input-paths.ts';
 import { nearMiss } from '../catalog/problems.ts';
 import type { Bound } from '../clickhouse/database.ts';
 import { bindValue, jsonText } from '../clickhouse/values/bind-value.ts';
@@ -29,25 +30,33 @@ export interface Input extends Declared {
   readonly type: GraphQLType;
 }
 
+export interface InputRules {
+  /** What becomes of a time with more decimals than its type has. Default: it is refused. */
+  readonly finerTimes?: FinerTimes;
+  /** The values of a `TimeZone`. Default: any. */
+  readonly timeZones?: ReadonlySet<string>;
+}
+
+type Ruled = Input & Pick<InputRules, 'timeZones'>;
+
 /** Turns a GraphQL value into the plain one that `bindValue` takes. */
 type Convert = (value: unknown) => unknown;
 
 /**
  * How an input's values are bound as a ClickHouse type. Throws a `Mismatch` if they never could be.
  * The binder throws `BAD_USER_INPUT`, or `FORBIDDEN` for a claim. A list that is null binds `[]`.
- * A claim's time is never cut, since it would then stand for a value that the token does not grant.
  */
 export function planInput(
   input: Input,
   target: ClickHouseType,
-  finerTimes: FinerTimes = 'refuse',
+  { finerTimes, timeZones }: InputRules = {},
 ): (value: unknown) => Bound {
-  const convert = converterOf(input, input.type, target);
+  const convert = converterOf({ ...input, timeZones }, input.type, target);
   const claim = directiveOn(input, 'claim')?.name;
   return (value) => {
     try {
       if (claim !== undefined && value == null) expected('a value');
-      return bindValue(target, convert(value), claim === undefined ? finerTimes : 'refuse');
+      return bindValue(target, convert(value), finerTimes);
     } catch (error) {
       if (!(error instanceof Unfit)) throw error;
       throw claim === undefined
@@ -59,7 +68,7 @@ export function planInput(
 
 /** Refuses a null that has nowhere to go, since ClickHouse would make it a zero or an empty string. */
 export function checkNull(input: Input, type: GraphQLType, target: ClickHouseType): void {
-  if (isNonNullType(type) || isListType(type) || target.nullable || directiveOn(input, 'claim')) return;
+  if (isNonNullType(type) || isListType(type) || target.nullable || isGranted(input)) return;
   const orNullable = target.kind === 'identifier' ? '' : `, or make the type Nullable(${target.text})`;
   throw new Mismatch(
     `${type === input.type ? '' : 'an item of '}"${input.name}" can be null, which ${target.text} cannot.`,
@@ -67,7 +76,7 @@ export function checkNull(input: Input, type: GraphQLType, target: ClickHouseTyp
   );
 }
 
-function converterOf(input: Input, declared: GraphQLType, target: ClickHouseType): Convert {
+function converterOf(input: Ruled, declared: GraphQLType, target: ClickHouseType): Convert {
   const type = getNullableType(declared);
   if (isListType(type) && target.kind === 'array') {
     checkNull(input, type.ofType, target.element);
@@ -84,9 +93,9 @@ function converterOf(input: Input, declared: GraphQLType, target: ClickHouseType
   };
 }
 
-function valueConverterOf(input: Input, type: GraphQLType, target: ClickHouseType): Convert | undefined {
+function valueConverterOf(input: Ruled, type: GraphQLType, target: ClickHouseType): Convert | undefined {
   if (isEnumType(type)) return enumConverterOf(type, target);
-  if (isScalarType(type)) return scalarConverterOf(type, target);
+  if (isScalarType(type)) return scalarConverterOf(type, target, input);
   return isInputObjectType(type) && target.kind === 'tuple'
     ? tupleConverterOf(input, type, target)
     : undefined;
@@ -109,9 +118,16 @@ function isBindable(target: ClickHouseType): boolean {
   return typesWithin(target).every(({ kind }) => !['identifier', 'nothing', 'other'].includes(kind));
 }
 
-function scalarConverterOf({ name }: GraphQLScalarType, target: ClickHouseType): Convert | undefined {
+function scalarConverterOf(
+  { name }: GraphQLScalarType,
+  target: ClickHouseType,
+  { timeZones }: Ruled,
+): Convert | undefined {
   if (!(SCALARS.get(name)?.fills.includes(target.kind) ?? isBindable(target))) return undefined;
   if (name === 'JSON' && target.kind === 'string') return jsonText;
+  if (name === 'TimeZone' && timeZones)
+    return (value) =>
+      timeZones.has(value as string) ? value : expected('a time zone, such as Europe/Berlin');
   if (name === 'ID') return (value) => (Number.isSafeInteger(value) ? String(value) : value);
   if (name === 'Boolean' && target.kind === 'integer') {
     return (value) => (typeof value === 'boolean' ? Number(value) : expected('true or false'));
@@ -136,7 +152,7 @@ function enumConverterOf(type: GraphQLEnumType, target: ClickHouseType): Convert
   return (value) => spellings.get(value as string) ?? expected(`a value of ${type}`);
 }
 
-function tupleConverterOf(input: Input, type: GraphQLInputObjectType, target: TypeOfKind<'tuple'>): Convert {
+function tupleConverterOf(input: Ruled, type: GraphQLInputObjectType, target: TypeOfKind<'tuple'>): Convert {
   const fields = Object.values(type.getFields());
   const filled = fields.map((field) => matchName(field.name, target.elements));
   if (
@@ -151,8 +167,8 @@ function tupleConverterOf(input: Input, type: GraphQLInputObjectType, target: Ty
   const converters = target.elements.map((element) => {
     const field = fields[filled.indexOf(element)] as Input;
     checkNull(field, field.type, element.type);
-    const convert = converterOf(field, field.type, element.type);
-    const isClaim = directiveOn(field, 'claim') !== undefined;
+    const convert = converterOf({ ...field, timeZones: input.timeZones }, field.type, element.type);
+    const isClaim = isGranted(field);
     return (value: unknown) => {
       const converted = convert((value as Record<string, unknown>)[field.name]);
       // The tuple may be bound with its times cut, so a claim's must be found to fit before that.

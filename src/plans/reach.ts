@@ -7,8 +7,9 @@ import {
   isEnumType,
   print,
 } from 'graphql';
-import type { LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
+import type { Definition, LookupDefinition, SqlDefinition } from '../catalog/definitions.ts';
 import { digest } from '../digest.ts';
+import { allTextsOf } from './parameters.ts';
 
 type Member = GraphQLField<unknown, unknown> | GraphQLInputField | GraphQLArgument;
 
@@ -17,7 +18,7 @@ function membersOf(type: GraphQLNamedType): Member[] {
 }
 
 /** Every type that a field's value or arguments can hold, through lookups too. */
-function typesReached({ field }: SqlDefinition): Set<GraphQLNamedType> {
+function typesReached({ field }: Definition): Set<GraphQLNamedType> {
   const typesOf = (member: Member): GraphQLNamedType[] =>
     [member, ...('args' in member ? member.args : [])].map(({ type }) => getNamedType(type));
   const types = new Set(typesOf(field));
@@ -26,15 +27,19 @@ function typesReached({ field }: SqlDefinition): Set<GraphQLNamedType> {
 }
 
 export function lookupsReached(
-  definition: SqlDefinition,
+  definition: Definition,
   lookups: readonly LookupDefinition[],
 ): LookupDefinition[] {
   const types = typesReached(definition);
   return lookups.filter(({ parent }) => types.has(parent));
 }
 
-/** A hash of all that the schema says about a field's results. */
-export function fingerprintOf(definition: SqlDefinition, lookups: readonly LookupDefinition[]): string {
+/** A hash of all that the schema says about a field's results. `queries` are the field itself, or its panels. */
+export function fingerprintOf(
+  definition: Definition,
+  lookups: readonly LookupDefinition[],
+  queries: readonly SqlDefinition[],
+): string {
   const types = [...typesReached(definition)];
   const members = types.flatMap<{ astNode?: Parameters<typeof print>[0] | null }>((type) =>
     isEnumType(type) ? type.getValues() : membersOf(type),
@@ -42,6 +47,19 @@ export function fingerprintOf(definition: SqlDefinition, lookups: readonly Looku
   return digest(
     types.map(({ name }) => name),
     [definition.field, ...members].map(({ astNode }) => astNode && print(astNode)),
-    [definition, ...lookupsReached(definition, lookups)].map(({ name, sql }) => [name, sql]),
+    [...queries, ...lookupsReached(definition, lookups)].map((one) => [
+      one.name,
+      one.tenantColumn,
+      allTextsOf(one).map(({ sql }) => sql),
+    ]),
   );
+}
+
+export function variantFingerprintOf(fingerprint: string, key: string): string {
+  return `${fingerprint}.${digest(key)}`;
+}
+
+/** The fingerprint of the field that a variant is of. */
+export function fieldFingerprintOf(fingerprint: string): string {
+  return fingerprint.split('.')[0] as string;
 }

@@ -16,6 +16,7 @@ export const SCALARS: ReadonlyMap<string, { reads: readonly Kind[]; fills: reado
   ['Boolean', { reads: ['boolean', 'integer'], fills: ['boolean', 'integer'] }],
   ['String', { reads: TEXT, fills: [...TEXT, 'date', 'time'] }],
   ['ID', { reads: [...TEXT, 'integer'], fills: [...TEXT, 'integer'] }],
+  ['TimeZone', { reads: ['string', 'enum'], fills: ['string'] }],
   ['Date', { reads: ['date'], fills: ['date'] }],
   ['DateTime', { reads: ['time'], fills: ['time'] }],
 ]);

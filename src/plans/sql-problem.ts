@@ -1,9 +1,9 @@
 import type { SqlDefinition } from '../catalog/definitions.ts';
 import { nearMiss, type Problem } from '../catalog/problems.ts';
+import { placeOfLine } from '../catalog/written.ts';
 import type { Database, QueryError } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
 import { linesBefore, nameOf, tokenize } from '../sql/tokens.ts';
-import { placeInSql } from './parameters.ts';
 
 const UNKNOWN_COLUMN = 47;
 const UNKNOWN_TABLE = 60;
@@ -59,7 +59,7 @@ export async function sqlProblem(
     ? 'If a made-up value for a parameter is to blame, give its argument a default.'
     : undefined;
   return {
-    place: placeInSql(definition, line ? Number(line) - 1 : linesBefore(sql, offset)),
+    place: placeOfLine(definition, line ? Number(line) - 1 : linesBefore(sql, offset)),
     message: `${definition.name}: ${gist}`,
     mend: hint
       ? `Did you mean "${hint}"?`

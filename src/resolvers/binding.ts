@@ -7,6 +7,6 @@ import type { Args, QueryPlan } from '../plans/plan.ts';
 export type Bind = (args: Args, caller: Caller) => Params;
 
 export function binderOf(plan: QueryPlan): Bind {
-  const fillClaims = compileClaims(plan.definition.field.args);
-  return (args, caller) => plan.bind(fillClaims(args, caller));
+  const applyClaims = compileClaims(plan.definition.args);
+  return (args, caller) => plan.bind(args, (whole) => applyClaims(whole, caller));
 }

@@ -1,8 +1,8 @@
 import type { IResolvers } from '@graphql-tools/utils';
-import { isObjectType } from 'graphql';
+import { getNamedType, isObjectType } from 'graphql';
 import type { Catalog } from '../catalog/definitions.ts';
 import { nearMiss, type Problem, placeOf, SchemaError } from '../catalog/problems.ts';
-import { rowTypeOf } from '../catalog/read-definitions.ts';
+import { rowTypeOf } from '../catalog/read-fields.ts';
 import { isOurScalar } from '../catalog/scalars.ts';
 import { OperatorError } from '../errors.ts';
 
@@ -34,9 +34,12 @@ function refuseUnused({ declared }: Catalog, resolvers: IResolvers): void {
 /** Refuses a root field that nothing would answer, and resolvers that would not do what they seem to. */
 export function checkResolvers(catalog: Catalog, resolvers: IResolvers): void {
   refuseUnused(catalog, resolvers);
-  const { declared, views, feeds, lookups, inserts } = catalog;
+  const { declared, views, boards, feeds, lookups, inserts } = catalog;
   const resolved = resolvedFields(resolvers);
-  const ours = new Set([...views, ...feeds, ...lookups, ...inserts].map(({ field }) => field));
+  const panels = boards.flatMap((board) => board.panels);
+  const ours = new Set(
+    [...views, ...boards, ...panels, ...feeds, ...lookups, ...inserts].map(({ field }) => field),
+  );
   const keys = new Set(
     views.flatMap(({ field, key = [] }) => key.map((name) => `${rowTypeOf(field)}.${name}`)),
   );
@@ -44,6 +47,7 @@ export function checkResolvers(catalog: Catalog, resolvers: IResolvers): void {
     declared.getQueryType(),
     declared.getMutationType(),
     declared.getSubscriptionType(),
+    ...boards.map(({ field }) => getNamedType(field.type)),
   ];
   const problems: Problem[] = [];
   for (const type of Object.values(declared.getTypeMap()).filter(isObjectType)) {
@@ -58,7 +62,7 @@ export function checkResolvers(catalog: Catalog, resolvers: IResolvers): void {
       } else if (!resolved.has(name) && !ours.has(field) && roots.includes(type)) {
         report(
           `Nothing answers ${name}.`,
-          'Use @live or @feed on Subscription, @insert on Mutation, or a resolver through createGateway.',
+          'Use @live or @feed on Subscription, @live on a board, @insert on Mutation, or a resolver through createGateway.',
         );
       }
     }

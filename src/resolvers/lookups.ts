@@ -62,7 +62,7 @@ export function lookupResolver(
   }
 
   const slot = (args: Args): string => slotOf(definition.field.name, args);
-  return builtInResolver<Parent>({ kind: 'lookup', slotOf: slot }, (parent, args, context) => {
+  return builtInResolver<Parent>({ kind: 'slot', slotOf: slot }, (parent, args, context) => {
     const joined = parent[slot(args)];
     return joined === undefined ? load(parent, args, context) : joined;
   });

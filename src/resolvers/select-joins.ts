@@ -1,5 +1,6 @@
 import {
   type FieldNode,
+  type GraphQLField,
   type GraphQLOutputType,
   getArgumentValues,
   getNamedType,
@@ -9,66 +10,80 @@ import type { Caller } from '../access/caller.ts';
 import type { FieldCall } from '../delivery/built-ins.ts';
 import { type Scope, subfieldsOf } from '../delivery/projection.ts';
 import type { Join } from '../loaders/loader.ts';
-import type { Args } from '../plans/plan.ts';
+import type { Args, UsedLookup } from '../plans/plan.ts';
 import type { Bind } from './binding.ts';
 
-/** The lookups that an operation selects in the rows of its root field, in a canonical order. */
-export type SelectJoins = (call: FieldCall, caller: Caller, inEnvelope: boolean) => readonly Join[];
+/** A field with its arguments, under all the aliases that select it. */
+export interface Selected {
+  readonly type: GraphQLOutputType;
+  readonly nodes: readonly FieldNode[];
+}
+
+export interface SelectedField extends Selected {
+  readonly field: GraphQLField<unknown, unknown>;
+  readonly args: Args;
+  readonly slot: string;
+}
+
+/** The lookups that an operation selects within a field, in a canonical order. Their paths start with `path`. */
+export type SelectJoins = (
+  scope: Scope,
+  within: Selected,
+  caller: Caller,
+  path?: readonly string[],
+) => readonly Join[];
 
 /** The fields of a `vUpdates` envelope that hold rows. */
 const ROW_FIELDS = ['data', 'upserts'];
 
-/** Where a joined row keeps a lookup's matches. No GraphQL field can have such a name. */
+/** Where a row keeps a lookup's matches, or a board a panel's value. No GraphQL field can have such a name. */
 export function slotOf(fieldName: string, args: Args): string {
   return `${fieldName}(${JSON.stringify(args)})`;
 }
 
-function selectedIn(scope: Scope, type: GraphQLOutputType, nodes: readonly FieldNode[]): FieldNode[] {
-  const object = getNamedType(type);
-  return isObjectType(object) ? [...subfieldsOf(scope, object, nodes).values()].flat() : [];
+/** Aliases of one field with the same arguments share a slot, so their selections are merged. In a canonical order. */
+export function fieldsSelectedIn(scope: Scope, { type, nodes }: Selected): SelectedField[] {
+  const parent = getNamedType(type);
+  if (!isObjectType(parent)) return [];
+  const bySlot = new Map<string, SelectedField>();
+  for (const node of [...subfieldsOf(scope, parent, nodes).values()].flat()) {
+    const field = parent.getFields()[node.name.value];
+    if (!field) continue;
+    const args = getArgumentValues(field, node, scope.variableValues);
+    const slot = slotOf(field.name, args);
+    bySlot.set(slot, {
+      field,
+      args,
+      slot,
+      type: field.type,
+      nodes: [...(bySlot.get(slot)?.nodes ?? []), node],
+    });
+  }
+  return [...bySlot.values()].sort((a, b) => (a.slot < b.slot ? -1 : 1));
+}
+
+/** What a root field selects of its result, which may be in a `vUpdates` envelope. */
+export function resultOf(call: FieldCall, inEnvelope: boolean): Selected {
+  const root = { type: call.returnType, nodes: call.fieldNodes };
+  if (!inEnvelope) return root;
+  const rows = fieldsSelectedIn(call, root).filter(({ field }) => ROW_FIELDS.includes(field.name));
+  return { type: rows[0]?.type ?? root.type, nodes: rows.flatMap(({ nodes }) => nodes) };
+}
+
+export function lookupsIn(joins: readonly Join[]): UsedLookup[] {
+  return joins.flatMap((join) => [join, ...lookupsIn(join.joins)]);
 }
 
 /** `binders` has an entry for each lookup, by its name. */
 export function createJoinSelector(binders: ReadonlyMap<string, Bind>): SelectJoins {
-  return (call, caller, inEnvelope) => {
-    function joinsIn(type: GraphQLOutputType, nodes: readonly FieldNode[], path: readonly string[]): Join[] {
-      const parent = getNamedType(type);
-      if (!isObjectType(parent)) return [];
-      // Aliases of one field with the same arguments share a slot, so their selections are merged.
-      const slots = new Map<
-        string,
-        { name: string; type: GraphQLOutputType; args: Args; nodes: FieldNode[] }
-      >();
-      for (const node of selectedIn(call, parent, nodes)) {
-        const field = parent.getFields()[node.name.value];
-        if (!field) continue;
-        const args = getArgumentValues(field, node, call.variableValues);
-        const slot = slotOf(field.name, args);
-        const entry = slots.get(slot) ?? { name: field.name, type: field.type, args, nodes: [] };
-        slots.set(slot, entry);
-        entry.nodes.push(node);
-      }
-      return [...slots]
-        .sort(([a], [b]) => (a < b ? -1 : 1))
-        .flatMap(([slot, field]) => {
-          const lookup = `${parent.name}.${field.name}`;
-          const params = binders.get(lookup)?.(field.args, caller);
-          if (!params) return joinsIn(field.type, field.nodes, [...path, field.name]);
-          const isChosen = parent
-            .getFields()
-            [field.name]?.args.some(({ name, defaultValue }) => field.args[name] !== defaultValue);
-          return { lookup, params, path, slot, isChosen, joins: joinsIn(field.type, field.nodes, []) };
-        });
-    }
-
-    if (binders.size === 0) return [];
-    const { returnType, fieldNodes } = call;
-    if (!inEnvelope) return joinsIn(returnType, fieldNodes, []);
-    const envelope = getNamedType(returnType);
-    const data = isObjectType(envelope) ? envelope.getFields().data : undefined;
-    const rows = selectedIn(call, returnType, fieldNodes).filter(({ name }) =>
-      ROW_FIELDS.includes(name.value),
-    );
-    return data ? joinsIn(data.type, rows, []) : [];
-  };
+  const joinsIn: SelectJoins = (scope, within, caller, path = []) =>
+    fieldsSelectedIn(scope, within).flatMap((selected) => {
+      const { field, args, slot } = selected;
+      const lookup = `${getNamedType(within.type)}.${field.name}`;
+      const params = binders.get(lookup)?.(args, caller);
+      if (!params) return joinsIn(scope, selected, caller, [...path, field.name]);
+      const isChosen = field.args.some(({ name, defaultValue }) => args[name] !== defaultValue);
+      return { lookup, params, path, slot, isChosen, joins: joinsIn(scope, selected, caller) };
+    });
+  return binders.size === 0 ? () => [] : joinsIn;
 }

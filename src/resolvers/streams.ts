@@ -1,14 +1,18 @@
 import type { GraphQLFieldConfig, GraphQLFieldResolver } from 'graphql';
+import type { Caller } from '../access/caller.ts';
 import { updatesFieldOf } from '../catalog/expand.ts';
 import { builtInResolver, type FieldCall, Prefetched, type StreamField } from '../delivery/built-ins.ts';
 import type { Context } from '../delivery/context.ts';
 import { nextUpdate, UpdateStream } from '../delivery/updates.ts';
-import type { Feed, FeedRequest } from '../feeds/feed.ts';
-import type { LiveView, ViewRequest } from '../live/live-view.ts';
-import type { Update } from '../live/mailbox.ts';
-import type { Args, QueryPlan } from '../plans/plan.ts';
+import type { FeedRequest } from '../feeds/feed.ts';
+import type { Mailbox, Update } from '../live/mailbox.ts';
+import type { Manner } from '../live/subscriber.ts';
+import type { Args, FeedPlan, Streamed, ViewPlan } from '../plans/plan.ts';
+import type { FeedField, View } from './backend.ts';
 import { binderOf } from './binding.ts';
-import type { SelectJoins } from './select-joins.ts';
+import { lookupsIn, resultOf, type SelectJoins } from './select-joins.ts';
+
+export type Subscribe = (args: Args, caller: Caller, call: FieldCall, as: Manner) => Promise<Mailbox>;
 
 type Part = StreamField['part'];
 type Open = StreamField['open'];
@@ -45,21 +49,29 @@ function subscriptionFields(name: string, openerOf: (part: Part) => Open): Subsc
   return { [name]: field('data'), [updatesFieldOf(name)]: field('envelope') };
 }
 
-export function viewResolvers(
-  plan: QueryPlan,
-  view: LiveView,
-  selectJoins: SelectJoins,
-): { subscription: SubscriptionFields; query: GraphQLFieldResolver<unknown, Context> } {
+export function subscriberOfView(plan: Streamed<ViewPlan>, view: View, selectJoins: SelectJoins): Subscribe {
   const bind = binderOf(plan);
+  return async (args, caller, call, as) => {
+    const params = bind(args, caller);
+    const joins = selectJoins(call, resultOf(call, as === 'diffs'), caller);
+    return (await view.get(plan.vary(params, lookupsIn(joins)), caller)).subscribe({
+      params,
+      joins,
+      caller,
+      as,
+    });
+  };
+}
+
+/** The three fields of a view or a board. */
+export function viewResolvers(
+  name: string,
+  subscribe: Subscribe,
+): { subscription: SubscriptionFields; query: GraphQLFieldResolver<unknown, Context> } {
   const openerOf =
-    (as: ViewRequest['as']): Open =>
+    (as: Manner): Open =>
     (args, { caller }, call) =>
-      view.subscribe({
-        params: bind(args, caller),
-        joins: selectJoins(call, caller, as === 'diffs'),
-        caller,
-        as,
-      });
+      subscribe(args, caller, call, as);
   const open = closingAtEnd(openerOf('query'));
 
   async function read(args: Args, context: Context, call: FieldCall): Promise<Update> {
@@ -70,27 +82,27 @@ export function viewResolvers(
   }
 
   return {
-    subscription: subscriptionFields(plan.definition.name, (part) =>
-      openerOf(part === 'envelope' ? 'diffs' : 'results'),
-    ),
+    subscription: subscriptionFields(name, (part) => openerOf(part === 'envelope' ? 'diffs' : 'results')),
     query: builtInResolver({ kind: 'stream', part: 'data', open }, async (root, args, context, info) =>
       ownCopy(root instanceof Prefetched ? root.update : await read(args, context, info), 'data', context),
     ),
   };
 }
 
-export function feedResolvers(plan: QueryPlan, feed: Feed, selectJoins: SelectJoins): SubscriptionFields {
+export function feedResolvers(
+  plan: Streamed<FeedPlan>,
+  feed: FeedField,
+  selectJoins: SelectJoins,
+): SubscriptionFields {
   const bind = binderOf(plan);
   return subscriptionFields(
     plan.definition.name,
     (part) =>
-      ({ last, after, ...args }, { caller }, call) =>
-        feed.subscribe({
-          params: bind(args, caller),
-          joins: selectJoins(call, caller, part === 'envelope'),
-          last: last as FeedRequest['last'],
-          after: after as FeedRequest['after'],
-          caller,
-        }),
+      async ({ last, after, ...args }, { caller }, call) => {
+        const params = bind(args, caller);
+        const joins = selectJoins(call, resultOf(call, part === 'envelope'), caller);
+        const start = { last, after } as Pick<FeedRequest, 'last' | 'after'>;
+        return (await feed.get(plan.vary(params, []), caller)).subscribe({ ...start, params, joins, caller });
+      },
   );
 }

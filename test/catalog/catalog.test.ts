@@ -97,13 +97,13 @@ test('files are read as people save them', () => {
     '.hidden/old.graphql': 'not a schema',
   });
   expect(views).toMatchObject([
-    { name: 'a', sql: 'SELECT 1', throttleMs: 1000, sqlPlace: { line: 5 } },
+    { name: 'a', sql: 'SELECT 1', throttleMs: 1000, lines: [{ line: 5 }] },
     { name: 'c', throttleMs: 100 },
     {
       name: 'b',
       sql: '-- 总额\nSELECT 2;\n',
       everyMs: 120_000,
-      sqlPlace: { file: expect.stringMatching(/总额\.sql$/), line: 1 },
+      lines: [1, 2, 3].map((line) => ({ file: expect.stringMatching(/总额\.sql$/), line })),
     },
   ]);
 });

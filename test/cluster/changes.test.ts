@@ -7,7 +7,10 @@ import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   type Event { id: BigInt! }
+  enum Count { ROWS @value(is: "count()")  SITES @value(is: "uniq(site)") }
+  type Board { n(of: Count! = ROWS): Int! @live(sql: "SELECT {of:SQL} ${OWN}") }
   type Subscription {
+    board(tenant: Int!): Board! @board(throttle: "0ms")
     ${view('plain', `SELECT count() ${OWN}`)}
     ${view('recent', `SELECT count() ${OWN} AND ts >= now() - 3`)}
     bySite(site: Int!): Int! @live(sql: "SELECT count() FROM events WHERE site = {site:UInt32}")
@@ -128,4 +131,18 @@ test('promise 4: a feed is read once for all nodes, and each gets each row once 
   await until(() => others.every((log) => idsOf(log).length >= 7));
   expect(others.map(idsOf)).toEqual(others.map(() => [1, 2, 3, 4, 5, 6, 7]));
   expect(cluster.asked('log')).toHaveLength(2);
+});
+
+test('promise 4: a board is refreshed once for all nodes, and only for its tenant', async () => {
+  const { nodes, watch } = await startCluster();
+  const [own] = await Promise.all(
+    [1, 2].map((tenant) => watch(`board(tenant: ${tenant}) { n sites: n(of: SITES) }`)),
+  );
+  const queries = () => nodes.flatMap((node) => node.sent('board')).length;
+  await add(1);
+  await Promise.all(own.map((viewer) => viewer.shows({ n: 1, sites: 1 })));
+  const before = queries();
+  await add(1, 1);
+  await Promise.all(own.map((viewer) => viewer.shows({ n: 2, sites: 1 })));
+  expect(queries() - before).toBe(1);
 });

@@ -13,7 +13,7 @@ import { printPublicSchema } from '../../src/catalog/print-schema.ts';
 import { DEMO_SCHEMA } from '../../src/cli/demo/files.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { post, sseClient } from '../support/clients.ts';
-import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
+import { JWT_SECRET, signToken, startGateway, withoutEvery } from '../support/gateway.ts';
 import { startProxy } from '../support/proxy.ts';
 
 const VIEWS = `
@@ -30,6 +30,15 @@ const VIEWS = `
       SELECT product_id AS id FROM orders WHERE shop_id = {shop:UInt32}
       GROUP BY id ORDER BY sum(amount) DESC, id LIMIT 2""")
     sales: [Sale!]! @feed(cursor: ["ts", "product_id"], grace: "1s", sql: "SELECT ts, product_id FROM orders")
+  }`;
+
+const BOARD = `
+  type Shop {
+    revenue: Decimal! @live(sql: "SELECT sum(amount) FROM orders WHERE shop_id = {shop:UInt32}")
+    sold(top: Int!): [Product!]! @live(sql: "SELECT product_id AS id FROM orders WHERE shop_id = {shop:UInt32} ORDER BY amount DESC LIMIT {top:UInt8}")
+  }
+  type Subscription {
+    board(shop: Int! @claim(name: "shop")): Shop! @board
   }`;
 
 const CATALOGUE = parse(`
@@ -128,7 +137,7 @@ describe.each(['Apollo', 'The Guild'] as const)('composition by %s', (composer) 
     const supergraph = compose(composer);
     expect(supergraph).toMatch(/bestSellers: \[Product!\]!/);
     expect(supergraph).toMatch(/bestSellersUpdates: BestSellersUpdate!/);
-    expect(sdl).not.toMatch(/SELECT|@live|@lookup|@feed|@claim|shop/);
+    expect(sdl).not.toMatch(/SELECT|@live|@lookup|@board|@feed|@claim|shop/);
   });
 
   test('takes the schema printed without a database', () => {
@@ -174,6 +183,22 @@ describe.each([
     const late = await subscribe(shop);
     expect((await late.next()).data).toEqual(both);
     expect(wire.requests.slice(queries)).toEqual([]);
+  });
+
+  test("pushes a board's panels together, with their entities", async () => {
+    const shop = firstShop + 7;
+    await sell(`VALUES (${shop}, 1, 5)`);
+    const board = await subscribe(
+      shop,
+      'subscription { board { revenue best: sold(top: 1) { name } sold(top: 2) { id } } }',
+    );
+    await board.next();
+    await sell(`VALUES (${shop}, 2, 7)`);
+    expect((await board.next()).data.board).toEqual({
+      revenue: '12',
+      best: [{ name: 'Product 2' }],
+      sold: [{ id: 2 }, { id: 1 }],
+    });
   });
 
   test('passes diffs and the stale flag through', async () => {

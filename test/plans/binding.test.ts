@@ -60,17 +60,18 @@ describe('promise 9: a value that ClickHouse would alter is refused', () => {
 });
 
 describe('a time that is finer than its type', () => {
-  const { at, times, range, since, scope } = Object.fromEntries(
+  const { at, times, range, scope } = Object.fromEntries(
     (
       buildSchema(`scalar DateTime directive @claim(name: String!) on ARGUMENT_DEFINITION | INPUT_FIELD_DEFINITION
         input Range { from: DateTime! } input Scope { from: DateTime! @claim(name: "since") }
-        type Query { v(at: DateTime!, times: [DateTime!], range: Range!, since: DateTime @claim(name: "since"), scope: Scope!): Int }`)
+        type Query { v(at: DateTime!, times: [DateTime!], range: Range!, scope: Scope!): Int }`)
         .getQueryType()
         ?.getFields().v.args ?? []
     ).map((argument) => [argument.name, argument]),
   );
   const FINE = '2026-01-01T00:00:00.987Z';
-  const cut = (input: Input, type: string, value: unknown) => planInput(input, parseType(type), 'cut')(value);
+  const cut = (input: Input, type: string, value: unknown) =>
+    planInput(input, parseType(type), { finerTimes: 'cut' })(value);
 
   it('is cut for a parameter, towards the past and at any depth', () => {
     expect(cut(at, 'DateTime', FINE)).toBe("'1767225600'");
@@ -80,7 +81,6 @@ describe('a time that is finer than its type', () => {
   });
 
   it('is refused for a claim, and wherever cutting is not asked for', () => {
-    expect(() => cut(since, 'DateTime', FINE)).toThrow('whole seconds');
     expect(() => cut(scope, 'Tuple(from DateTime)', { from: FINE })).toThrow('whole seconds');
     expect(() => planInput(at, parseType('DateTime'))(FINE)).toThrow('whole seconds');
   });

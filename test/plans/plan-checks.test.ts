@@ -164,7 +164,7 @@ describe('plans', () => {
 
   it('follow the tables of lookups and of every Identifier', async () => {
     const { views } = await planSchema(database, SDL);
-    expect(views.map(({ followed }) => followed.tables)).toEqual([
+    expect(views.map(({ variants }) => variants.checked.flatMap(({ followed }) => followed.tables))).toEqual([
       ['default.orders', 'default.shops'],
       ['default.orders'],
       ['default.orders', 'default.shops'],

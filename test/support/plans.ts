@@ -1,7 +1,7 @@
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import { connect } from '../../src/clickhouse/connect.ts';
 import type { Database } from '../../src/clickhouse/database.ts';
-import type { Args, QueryPlan } from '../../src/plans/plan.ts';
+import type { Args, QueryPlan, Varied } from '../../src/plans/plan.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { readSettings } from '../../src/settings.ts';
 import { schemaFolder } from './gateway.ts';
@@ -23,8 +23,9 @@ export async function planSchema(
 }
 
 /** A field's value for some arguments, straight from its plan. */
-export async function readValue(database: Database, plan: QueryPlan, args: Args = {}) {
-  return plan.shape(await plan.read(database, { sql: plan.sql, params: plan.bind(args) }));
+export async function readValue(database: Database, { bind, variants }: Varied<QueryPlan>, args: Args = {}) {
+  const plan = await variants.planFor(bind(args));
+  return plan.shape(await plan.read(database, { sql: plan.sql, params: bind(args) }));
 }
 
 /** A schema with one view. `signature` is such as `v(n: Int!): [Row!]!`. */

@@ -1,3 +1,4 @@
+import { fragmentNameOf } from '../../catalog/fragments.ts';
 import type { Database } from '../../clickhouse/database.ts';
 import { isFault } from '../../clickhouse/failures.ts';
 import { Mismatch } from '../../clickhouse/values/mismatch.ts';
@@ -11,7 +12,7 @@ import { describeWithSamples, sampleOf } from '../../plans/samples.ts';
 import { naturalTypeOf } from '../../plans/scalars.ts';
 import { selectOf } from '../../plans/select-of.ts';
 import { gistOf } from '../../plans/sql-problem.ts';
-import { findPhrase, nameOf, spells, tokenize } from '../../sql/tokens.ts';
+import { findPhrase, nameOf, parameterOf, spells, tokenize } from '../../sql/tokens.ts';
 import {
   aliasExpressions,
   camelCase,
@@ -43,6 +44,11 @@ function tableOf(sql: string): string | undefined {
 
 async function printView(database: Database, selected: string, name: string): Promise<string> {
   if (!isGraphQLName(name)) throw new Mismatch(`"${name}" is no GraphQL name.`, 'Use letters, digits and _.');
+  const special = tokenize(selected).find(
+    (token) => token.kind === 'parameter' && (fragmentNameOf(token) || parameterOf(token).name.includes('.')),
+  );
+  if (special)
+    throw new Mismatch(`${special.text} needs a schema.`, 'Put a plain parameter or its SQL there for now.');
   const parameters = [...new Map(parametersIn(selected).map((one) => [one.name, one])).values()];
   const args = parameters.map(printArgument).join(', ');
   const describe = async (sql: string): Promise<QueryPlan['columns']> => {

@@ -5,7 +5,7 @@ import { digest } from '../../digest.ts';
 import { ClientError } from '../../errors.ts';
 import type { BorrowPages, LentPages } from '../../feeds/lending.ts';
 import type { Borrow, Copy } from '../../live/lending.ts';
-import type { FeedPlan, QueryPlan, ViewPlan } from '../../plans/plan.ts';
+import type { FeedPlan, SelectedBoard, ViewPlan } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
 import type { LocalNode } from '../peers.ts';
 import type { RedisConnection } from './connection.ts';
@@ -59,7 +59,7 @@ export class Ownership {
     });
   }
 
-  borrowerOf(plan: ViewPlan): Borrow {
+  borrowerOf(plan: ViewPlan | SelectedBoard): Borrow {
     const { everyMs = IDLE_MS, throttleMs } = plan.definition;
     const lifeMs = Math.ceil(Math.max(everyMs, throttleMs) + GRACE_MS);
     return async (batchKey, makeRequest, signal) => {
@@ -88,7 +88,7 @@ export class Ownership {
 
   /** Gives the owner's answer, or undefined if this node is the owner now. */
   async #borrow<Answer>(
-    { fingerprint, definition }: QueryPlan,
+    { fingerprint, definition }: ViewPlan | SelectedBoard | FeedPlan,
     batchKey: string,
     lifeMs: number,
     makeMessage: () => LoadMessage,

@@ -1,5 +1,7 @@
 import { type GraphQLInputField, isNonNullType } from 'graphql';
-import { directiveOn } from '../../catalog/directives.ts';
+import type { Lineage } from '../../analysis/lineage.ts';
+import { readTimeZones } from '../../analysis/system-tables.ts';
+import { isGranted } from '../../catalog/input-paths.ts';
 import { nearMiss } from '../../catalog/problems.ts';
 import type { Bound, Database } from '../../clickhouse/database.ts';
 import { Mismatch, Unfit } from '../../clickhouse/values/mismatch.ts';
@@ -7,7 +9,7 @@ import { type ClickHouseType, parseType } from '../../clickhouse/values/types.ts
 import { ClientError } from '../../errors.ts';
 import { quoteString } from '../../sql/quote.ts';
 import { matchName } from '../match-name.ts';
-import { planInput } from '../plan-input.ts';
+import { type InputRules, planInput } from '../plan-input.ts';
 import { planJsonCheck } from './json-members.ts';
 import { type OnwardColumn, onwardColumnsOf } from './onward-columns.ts';
 import type { Column, Route } from './routes.ts';
@@ -19,6 +21,8 @@ export interface Cell {
   readonly column: Column;
   /** Every row has a value for it. */
   readonly isRequired: boolean;
+  /** A token fills it, or must allow its value. */
+  readonly isGranted: boolean;
   /** Its values are also checked against a table that they go on to. */
   readonly goesOnward: boolean;
   /** What `bind` gives for a value that was left out. */
@@ -31,14 +35,14 @@ export const DEFAULT = '';
 
 /** Throws a `Mismatch` if the field fits no column that the `others` have left. */
 export async function planCell(
-  database: Database,
+  lineage: Lineage,
   field: GraphQLInputField,
   route: Route,
   others: readonly Cell[],
 ): Promise<Cell> {
   const column = columnOf(field.name, route, others);
   const type = parseType(column.type);
-  const bind = planBinder(field, type);
+  const bind = planBinder(field, type, { timeZones: await lineage.once('time zones', readTimeZones) });
   // A view's cast is its author's to choose, as when it cuts a time to seconds. But no one means a whole number
   // to wrap around.
   const onward = onwardColumnsOf(route, column.name).filter(
@@ -47,11 +51,12 @@ export async function planCell(
   const checks = onward
     .filter((other) => other.type.text !== type.text && other.type.text !== 'String')
     .map((other) => planOnwardCheck(field, other));
-  const isClaim = directiveOn(field, 'claim') !== undefined;
-  const omitted = await omittedOf(database, column);
+  const isClaim = isGranted(field);
+  const omitted = await omittedOf(lineage.database, column);
   return {
     column,
     isRequired: isClaim || isNonNullType(field.type) || field.defaultValue !== undefined,
+    isGranted: isClaim,
     goesOnward: onward.length > 0,
     omitted,
     bind(row) {
@@ -96,8 +101,12 @@ function planOnwardCheck(field: GraphQLInputField, other: OnwardColumn): (value:
   }
 }
 
-function planBinder(field: GraphQLInputField, type: ClickHouseType): (value: unknown) => Bound {
-  const bind = planInput(field, type);
+function planBinder(
+  field: GraphQLInputField,
+  type: ClickHouseType,
+  rules?: InputRules,
+): (value: unknown) => Bound {
+  const bind = planInput(field, type, rules);
   const checkJson = planJsonCheck(type);
   if (!checkJson) return bind;
   return (value) => {

@@ -15,6 +15,7 @@ import { Mismatch } from '../../clickhouse/values/mismatch.ts';
 import { ClientError } from '../../errors.ts';
 import { quoteIdentifier } from '../../sql/quote.ts';
 import { attempt } from '../attempt.ts';
+import { checkTenantInsert } from '../check-tenant.ts';
 import { type Cell, type InputRow, planCell } from './cells.ts';
 import { whyNoRetry } from './deduplication.ts';
 import { inspectTarget, type Target } from './target.ts';
@@ -47,8 +48,9 @@ export async function planInsert(
 ): Promise<InsertPlan | undefined> {
   const { database } = lineage;
   const problems: Problem[] = [];
+  const note: Report = (problem) => problems.push(problem) && report(problem);
   const check = <T>(step: () => T, place = definition.place): T | undefined =>
-    attempt((problem) => problems.push(problem) && report(problem), place, definition.name, step);
+    attempt(note, place, definition.name, step);
   const fail = (error: unknown, place = definition.place): undefined =>
     check(() => {
       throw error;
@@ -60,13 +62,14 @@ export async function planInsert(
 
   const cells: Cell[] = [];
   for (const field of fields) {
-    await planCell(database, field, target.route, cells).then(
+    await planCell(lineage, field, target.route, cells).then(
       (cell) => cells.push(cell),
       (error) => fail(error, placeOf(field.astNode)),
     );
   }
   const names = cells.map(({ column }) => quoteIdentifier(column.name)).join(', ');
   await checkMayWrite(database, target, names).catch(fail);
+  if (problems.length === 0) await checkTenantInsert(lineage, definition, target, cells, note);
   if (problems.length > 0) return undefined;
 
   const required = cells.filter(({ isRequired }) => isRequired).map(({ column }) => column.name);
