@@ -1,0 +1,1 @@
+addDays({start:SQL}, {period.days:UInt16})

@@ -1,0 +1,2 @@
+-- The period's first midnight, in the client's zone.
+toDateTime64({period.from:Date}, 3, {tz:String})

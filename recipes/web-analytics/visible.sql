@@ -1,0 +1,1 @@
+{filtered:SQL} AND ts >= {start:SQL} AND ts < {end:SQL}
