@@ -36,9 +36,9 @@ test('the demo command fills every panel, and its figures keep rising', async ()
   const revenue = await numberIn(page, '#revenue');
   await expect.poll(() => numberIn(page, '#revenue')).toBeGreaterThan(revenue);
 
-  await textOf(page, '#subscribers').toBe('5');
+  await textOf(page, '#subscribers').toBe('4');
   await page.getByRole('button', { name: 'Add 100' }).click();
-  await textOf(page, '#subscribers').toBe('105');
+  await textOf(page, '#subscribers').toBe('104');
   await textOf(page, '#queries').toMatch(/[1-9]/);
   const messagesPerQuery = async () =>
     (await numberIn(page, '#messages')) / (await numberIn(page, '#queries'));

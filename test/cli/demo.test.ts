@@ -39,15 +39,16 @@ async function first<Data, Variables extends Record<string, unknown>>(
   throw new Error('The operation ended first.');
 }
 
-test('the total rises by itself', async () => {
-  const { totalUpdates: before } = await first(TotalDocument, {});
-  const { totalUpdates: after } = await first(
+test('the total rises by itself, and the regions add up to it', async () => {
+  const { saleUpdates: before } = await first(TotalDocument, {});
+  const { saleUpdates: after } = await first(
     TotalDocument,
     {},
-    ({ totalUpdates }) => totalUpdates.version > before.version,
+    ({ saleUpdates }) => saleUpdates.version > before.version,
   );
-  expect(before.data.orders).toBeGreaterThan(0);
-  expect(after.data.orders).toBeGreaterThan(before.data.orders);
+  expect(before.data.total.orders).toBeGreaterThan(0);
+  expect(after.data.total.orders).toBeGreaterThan(before.data.total.orders);
+  expect(after.data.regions.reduce((sum, { orders }) => sum + orders, 0)).toBe(after.data.total.orders);
 });
 
 test("the banner's command, pasted into a shell, adds a sale that subscribers get", async () => {

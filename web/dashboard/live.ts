@@ -43,7 +43,7 @@ export function setStale(panel: Element, stale: boolean): void {
 
 /** Shows each value of one subscription field. If that ends, or `show` throws, it subscribes again. */
 export async function watch<Value>(
-  panel: Element,
+  panels: readonly Element[],
   field: string,
   show: (value: Value) => void,
 ): Promise<void> {
@@ -52,12 +52,12 @@ export async function watch<Value>(
       const query = `subscription { value: ${field} }`;
       for await (const { data } of client.iterate<{ value: Value & { stale?: boolean } }>({ query })) {
         if (data) show(data.value);
-        setStale(panel, !data || data.value.stale === true);
+        for (const panel of panels) setStale(panel, !data || data.value.stale === true);
       }
     } catch (error) {
       console.warn(error);
     }
-    setStale(panel, true);
+    for (const panel of panels) setStale(panel, true);
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
   }
 }
@@ -71,7 +71,7 @@ export function watchRows<Row extends object>(
   const { field, key, select } = view;
   const diff = `{ version baseVersion stale upserts { ${key} ${select} } deletes { ${key} } order { ${key} } }`;
   let held: Held<Row> | undefined;
-  void watch<Diff<Row, keyof Row>>(panel, `${field} ${diff}`, (update) => {
+  void watch<Diff<Row, keyof Row>>([panel], `${field} ${diff}`, (update) => {
     held = applyUpdate(held, update, [key]);
     show(held.rows);
   });

@@ -38,10 +38,10 @@ setInterval(async () => {
   }
 }, SAMPLE_MS);
 
-// More subscribers to the total, on a socket of their own, until the page is closed.
+// More subscribers to the same panels, on a socket of their own, until the page is closed.
 element('button', panel).addEventListener('click', () => {
   const crowd = createClient({ url });
   const sink = { next(): void {}, complete(): void {}, error: console.warn };
   for (let index = 0; index < CROWD; index++)
-    crowd.subscribe({ query: 'subscription { total { revenue } }' }, sink);
+    crowd.subscribe({ query: 'subscription { sale { total { revenue orders } regions { region } } }' }, sink);
 });

@@ -12,17 +12,6 @@ const time = (iso: string, timeStyle: 'short' | 'medium'): string =>
   new Date(iso).toLocaleTimeString('en-GB', { timeStyle });
 const nameOf = ({ product, productId }: Sold): string => product?.name ?? `Product ${productId}`;
 
-const showRevenue = ticker(element('#revenue'));
-void watch<{ data: Sales }>(
-  element('#total'),
-  'totalUpdates { stale data { revenue orders } }',
-  ({ data }) => {
-    showRevenue(+data.revenue);
-    element('#orders').textContent = count(data.orders);
-    element('#average').textContent = money(+data.revenue / (data.orders || 1));
-  },
-);
-
 const showMinutes = barChart(element('#minutes'));
 watchRows<{ minute: string; revenue: string }>(
   element('#minutes'),
@@ -41,11 +30,17 @@ const ranked = (key: unknown, name: string, { orders, revenue }: Sales): Item =>
   amount: +revenue,
 });
 
+const showRevenue = ticker(element('#revenue'));
 const showRegions = list(element('#regions'));
-watchRows<Sales & { region: string }>(
-  element('#regions'),
-  { field: 'salesByRegionUpdates', key: 'region', select: 'revenue orders' },
-  (rows) => showRegions(rows.map((row) => ranked(row.region, row.region, row))),
+void watch<{ data: { total: Sales; regions: (Sales & { region: string })[] } }>(
+  [element('#total'), element('#regions')],
+  'saleUpdates { stale data { total { revenue orders } regions { region revenue orders } } }',
+  ({ data: { total, regions } }) => {
+    showRevenue(+total.revenue);
+    element('#orders').textContent = count(total.orders);
+    element('#average').textContent = money(+total.revenue / (total.orders || 1));
+    showRegions(regions.map((row) => ranked(row.region, row.region, row)));
+  },
 );
 
 const showProducts = list(element('#products'));
@@ -62,7 +57,7 @@ watchRows<Sales & Sold>(
 const showOrders = list(element('#feed'));
 let orders: Order[] = [];
 void watch<{ data: Order[] }>(
-  element('#feed'),
+  [element('#feed')],
   `bigOrdersUpdates(last: ${ROWS}) { stale data { id ts region amount productId product { name } } }`,
   ({ data: batch }) => {
     // After a reconnect, `last` brings some rows again.
