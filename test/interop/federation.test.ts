@@ -112,11 +112,14 @@ beforeAll(async () => {
     ENGINE = MergeTree ORDER BY ts`);
   wire = await startProxy(clickhouse.url);
   stops.push(wire.stop);
-  livehouse = await startGateway(VIEWS, {
-    clickhouseUrl: wire.url,
-    jwtSecret: JWT_SECRET,
-    onlyAnnounced: true,
-  });
+  livehouse = await startGateway(
+    { 'views.graphql': withoutEvery(VIEWS), 'board.graphql': BOARD },
+    {
+      clickhouseUrl: wire.url,
+      jwtSecret: JWT_SECRET,
+      onlyAnnounced: true,
+    },
+  );
   stops.push(livehouse.close);
   const { data } = await post(livehouse.url, '{ _service { sdl } }', {}, { token: await signToken({}) });
   sdl = data._service.sdl;
