@@ -9,12 +9,13 @@ import { figureCells, table } from './report.ts';
 import { neighbour, start } from './schema-scenarios.ts';
 import type { Options, Scenario } from './stage.ts';
 import { diff, feed, insert } from './stream-scenarios.ts';
-import { tenantLoads, tenantShapes, tenants } from './tenants/scenarios.ts';
+import { dashboard, tenantLoads, tenantShapes, tenants } from './tenants/scenarios.ts';
 
 const SCENARIOS: Record<string, Scenario> = {
   tenants,
   'tenant-loads': tenantLoads,
   'tenant-shapes': tenantShapes,
+  dashboard,
   shared,
   own,
   transports,

@@ -16,6 +16,7 @@ export interface Contender {
   readonly peer?: readonly [file: string, ...args: string[]];
   /** Livehouse's schema folder. Default: that of the fan-outs. */
   readonly schema?: string;
+  readonly database?: string;
   readonly withoutRedis?: boolean;
   readonly withTokens?: boolean;
 }
@@ -42,7 +43,7 @@ const here = (path: string): string => join(import.meta.dirname, path);
 export async function startServer(stage: Stage, contender: Contender): Promise<Server> {
   await reset(stage);
   const { options, clickhouse, redis } = stage;
-  const { name, peer, schema = here('schema'), withoutRedis, withTokens } = contender;
+  const { name, peer, schema = here('schema'), database = '', withoutRedis, withTokens } = contender;
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   const [file, ...args] = peer
@@ -53,7 +54,7 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
     execArgv: ['--expose-gc', '--import', here('dist/probe.js')],
     env: {
       NODE_ENV: 'production',
-      CLICKHOUSE_URL: clickhouse.url,
+      CLICKHOUSE_URL: `${clickhouse.url}/${database}`,
       REDIS_URL: withoutRedis ? undefined : redis.url,
       LIVEHOUSE_PORT: String(port),
       LIVEHOUSE_LOG_LEVEL: 'warn',

@@ -1,76 +1,46 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createClient as createClickHouseClient } from '@clickhouse/client';
-import { createClient } from 'graphql-ws';
-import { WebSocket } from 'ws';
 import { schemaFolder } from '../../test/support/gateway.ts';
 import { LIVEHOUSE, startServer } from '../server.ts';
 import type { Stage } from '../stage.ts';
 import { type Dashboard, keyOf, type Panel, panelsOf, schemaOf } from './dashboards.ts';
+import type { Audience, Contender } from './run.ts';
+import { Subscribers } from './subscribers.ts';
 
 const TENANTS_ON_SOCKET = 50;
 const POLL_MS = 1000;
 
-export interface Audience {
-  readonly dashboard: Dashboard;
-  readonly isBatched: boolean;
-  readonly tenants: number;
-  /** A tenant's panel now includes the inserts up to this number. */
-  shown(panel: string, tenant: number, seq: number): void;
-}
-
-/** Something that keeps every tenant's panels up to date. */
-export interface Updater extends AsyncDisposable {
-  inserted(tenants: readonly number[], seq: number): void;
-}
-
-export type Contender = (stage: Stage, audience: Audience) => Promise<Updater>;
-
 /** The real command, with a stock client's subscription to each panel. */
-export function livehouse(isAnnounced: boolean): Contender {
-  return async (stage, { dashboard, isBatched, tenants, shown }) => {
-    const folder = schemaFolder(schemaOf(dashboard, isBatched));
+export function livehouse(dashboard: Dashboard, isAnnounced = true): Contender {
+  return async (stage, { tenants, shown }) => {
+    const folder = schemaFolder(schemaOf(dashboard));
     const server = await startServer(stage, { ...LIVEHOUSE, schema: folder.path });
-    const clients: ReturnType<typeof createClient>[] = [];
+    folder.remove();
+    const subscribers = new Subscribers(server);
     for (let first = 0; first < tenants; first += TENANTS_ON_SOCKET) {
-      const client = createClient({ url: `ws://127.0.0.1:${server.port}/graphql`, webSocketImpl: WebSocket });
-      clients.push(client);
-      const subscribe = ({ name, fields }: Panel, tenant: number): Promise<void> =>
-        new Promise((resolve, reject) => {
-          const query = `subscription ($t: ID!) { rows: ${name}(tenant: $t) { seq ${Object.keys(fields)} } }`;
-          client.subscribe<{ rows: { seq: number }[] }>(
-            { query, variables: { t: keyOf(dashboard, tenant) } },
-            {
-              next({ data, errors }) {
-                if (errors) throw new Error(errors[0]?.message);
-                shown(name, tenant, Math.max(0, ...(data?.rows ?? []).map(({ seq }) => seq)));
-                resolve();
-              },
-              error: reject,
-              complete() {},
-            },
-          );
-        });
+      const subscribe = subscribers.connect();
+      const watch = ({ name, fields }: Panel, tenant: number): Promise<void> =>
+        subscribe<{ rows: { seq: number }[] }>(
+          `subscription ($t: ID!) { rows: ${name}(tenant: $t) { seq ${Object.keys(fields)} } }`,
+          { t: keyOf(dashboard, tenant) },
+          ({ rows }) => shown(name, tenant, Math.max(0, ...rows.map(({ seq }) => seq))),
+        );
       const some = Array.from(
         { length: Math.min(TENANTS_ON_SOCKET, tenants - first) },
         (_, at) => first + at,
       );
-      await Promise.all(
-        some.flatMap((tenant) => panelsOf(dashboard, isBatched).map((one) => subscribe(one, tenant))),
-      );
+      await Promise.all(some.flatMap((tenant) => panelsOf(dashboard).map((one) => watch(one, tenant))));
     }
     return {
       inserted: () => void (isAnnounced && server.notify('visits')),
-      async [Symbol.asyncDispose]() {
-        await Promise.all(clients.map((client) => client.dispose()));
-        await server[Symbol.asyncDispose]();
-        folder.remove();
-      },
+      [Symbol.asyncDispose]: () => subscribers[Symbol.asyncDispose](),
     };
   };
 }
 
 /** Runs the panels' SQL straight on ClickHouse, in the benchmark's own process. */
-function direct({ clickhouse }: Stage, { dashboard, isBatched, tenants, shown }: Audience) {
+function direct({ clickhouse }: Stage, dashboard: Dashboard, { tenants, shown }: Audience) {
+  const { isBatched } = dashboard;
   const client = createClickHouseClient({ url: clickhouse.url, max_open_connections: 8 });
   const byKey = new Map(Array.from({ length: tenants }, (_, tenant) => [keyOf(dashboard, tenant), tenant]));
 
@@ -91,7 +61,7 @@ function direct({ clickhouse }: Stage, { dashboard, isBatched, tenants, shown }:
   return {
     refresh: (some: readonly number[], seq = 0): Promise<unknown> =>
       Promise.all(
-        panelsOf(dashboard, isBatched).flatMap((panel) =>
+        panelsOf(dashboard).flatMap((panel) =>
           isBatched ? read(panel, some, seq) : some.map((tenant) => read(panel, [tenant], seq)),
         ),
       ),
@@ -100,24 +70,28 @@ function direct({ clickhouse }: Stage, { dashboard, isBatched, tenants, shown }:
 }
 
 /** Is told which tenants got rows, and runs only their queries. It ignores the clock, and has no subscribers to write to. */
-export const floor: Contender = async (stage, audience) => {
-  const { refresh, close } = direct(stage, audience);
-  return { inserted: (tenants, seq) => void refresh(tenants, seq), [Symbol.asyncDispose]: close };
-};
+export const floor =
+  (dashboard: Dashboard): Contender =>
+  async (stage, audience) => {
+    const { refresh, close } = direct(stage, dashboard, audience);
+    return { inserted: (tenants, seq) => void refresh(tenants, seq), [Symbol.asyncDispose]: close };
+  };
 
 /** Runs each panel for all tenants once a second, or as often as ClickHouse can. */
-export const polling: Contender = async (stage, audience) => {
-  const { refresh, close } = direct(stage, audience);
-  const all = Array.from({ length: audience.tenants }, (_, tenant) => tenant);
-  let isOver = false;
-  const polled = (async () => {
-    while (!isOver) await Promise.all([refresh(all), sleep(POLL_MS)]);
-  })();
-  return {
-    inserted() {},
-    async [Symbol.asyncDispose]() {
-      isOver = true;
-      await polled.then(close);
-    },
+export const polling =
+  (dashboard: Dashboard): Contender =>
+  async (stage, audience) => {
+    const { refresh, close } = direct(stage, dashboard, audience);
+    const all = Array.from({ length: audience.tenants }, (_, tenant) => tenant);
+    let isOver = false;
+    const polled = (async () => {
+      while (!isOver) await Promise.all([refresh(all), sleep(POLL_MS)]);
+    })();
+    return {
+      inserted() {},
+      async [Symbol.asyncDispose]() {
+        isOver = true;
+        await polled.then(close);
+      },
+    };
   };
-};

@@ -1,9 +1,10 @@
 // The tables and panels of the tenant benchmarks. Each insert has a number, `seq`, and each panel shows the highest
 // that it has had, so that a result tells which inserts it includes.
 import type { TestClickHouse } from '../../test/support/clickhouse.ts';
+import type { Workload } from './run.ts';
 
-const ROWS_EACH = 10_000;
-const ROWS_IN_INSERT = 10;
+export const ROWS_EACH = 10_000;
+export const ROWS_IN_INSERT = 10;
 const WEEK = 'ts >= toStartOfDay(now()) - INTERVAL 7 DAY';
 
 export interface Dashboard {
@@ -12,6 +13,7 @@ export interface Dashboard {
   readonly partitionKey?: string;
   /** What follows the condition on the tenant. */
   readonly filter: string;
+  readonly isBatched?: boolean;
   readonly kind: 'views' | 'rollup' | 'feed';
 }
 
@@ -41,7 +43,7 @@ export function keyOf({ keyType }: Dashboard, tenant: number): string {
     : `shop-${tenant}`;
 }
 
-export function panelsOf({ keyType, filter, kind }: Dashboard, isBatched: boolean): Panel[] {
+export function panelsOf({ keyType, filter, kind, isBatched }: Dashboard): Panel[] {
   const own = isBatched ? `tenant IN {tenant:Array(${keyType})}` : `tenant = {tenant:${keyType}}`;
   const rows = `FROM visits WHERE ${own} AND ${filter}`;
   if (kind === 'feed') {
@@ -78,12 +80,12 @@ export function panelsOf({ keyType, filter, kind }: Dashboard, isBatched: boolea
   ];
 }
 
-export function schemaOf(dashboard: Dashboard, isBatched: boolean): string {
+export function schemaOf(dashboard: Dashboard): string {
   const directive =
     dashboard.kind === 'feed'
       ? '@feed(cursor: ["ts", "seq", "visitor"], grace: "5s",'
-      : `@live(${isBatched ? 'batchBy: "tenant",' : ''}`;
-  const panels = panelsOf(dashboard, isBatched);
+      : `@live(${dashboard.isBatched ? 'batchBy: "tenant",' : ''}`;
+  const panels = panelsOf(dashboard);
   const types = panels.map(
     ({ name, fields }) =>
       `type Row_${name} { seq: Int! ${Object.entries(fields).map((field) => field.join(': '))} }`,
@@ -95,12 +97,16 @@ export function schemaOf(dashboard: Dashboard, isBatched: boolean): string {
   return `${types.join('\n')}\ntype Subscription {\n${fields.join('\n')}\n}`;
 }
 
+export function workloadOf(dashboard: Dashboard): Workload {
+  return {
+    panels: panelsOf(dashboard).map(({ name }) => name),
+    reset: (clickhouse, tenants) => resetTables(clickhouse, dashboard, tenants),
+    insertOf: (tenants, seq) => insertOf(dashboard, tenants, seq),
+  };
+}
+
 /** Tables in the same state for every run. Their rows are made once for each size and layout. */
-export async function resetTables(
-  clickhouse: TestClickHouse,
-  dashboard: Dashboard,
-  tenants: number,
-): Promise<void> {
+async function resetTables(clickhouse: TestClickHouse, dashboard: Dashboard, tenants: number): Promise<void> {
   const { keyType, sortKey, partitionKey = 'tuple()', kind, filter } = dashboard;
   const seed = `seed_${tenants}_${keyType}_${(sortKey + partitionKey).replace(/\W/g, '')}`;
   const key = {
@@ -143,7 +149,7 @@ export async function resetTables(
   for (const sql of statements) await clickhouse.sql(sql);
 }
 
-export function insertOf(dashboard: Dashboard, tenants: readonly number[], seq: number): string {
+function insertOf(dashboard: Dashboard, tenants: readonly number[], seq: number): string {
   const ts = (Date.now() / 1000).toFixed(3);
   const rows = tenants.flatMap((tenant) =>
     Array.from(

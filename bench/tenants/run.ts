@@ -1,18 +1,36 @@
 import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { TestClickHouse } from '../../test/support/clickhouse.ts';
 import { diceFrom } from '../../test/support/dice.ts';
 import { until } from '../../test/support/wait.ts';
 import { median } from '../report.ts';
 import type { Stage } from '../stage.ts';
-import type { Contender } from './contenders.ts';
-import { type Dashboard, insertOf, panelsOf, resetTables } from './dashboards.ts';
 
 const WARM_UP_SECONDS = 3;
 const TICKS_PER_SECOND = 100;
 
+/** The tables that a run writes to, and the panels that must show each insert. */
+export interface Workload {
+  readonly panels: readonly string[];
+  reset(clickhouse: TestClickHouse, tenants: number): Promise<void>;
+  insertOf(tenants: readonly number[], seq: number): string;
+}
+
+export interface Audience {
+  readonly tenants: number;
+  /** A tenant's panel now includes the inserts up to this number. */
+  shown(panel: string, tenant: number, seq: number): void;
+}
+
+/** Something that keeps every tenant's panels up to date. */
+export interface Updater extends AsyncDisposable {
+  inserted(tenants: readonly number[], seq: number): void;
+}
+
+export type Contender = (stage: Stage, audience: Audience) => Promise<Updater>;
+
 export interface Load {
-  readonly dashboard: Dashboard;
-  readonly isBatched: boolean;
+  readonly workload: Workload;
   readonly tenants: number;
   /** How many of the tenants ever get rows. */
   readonly active: number;
@@ -40,9 +58,8 @@ async function readCounters({
 
 /** Inserts at a steady pace, and times each panel of each tenant that got rows. One that never shows them is an error. */
 export async function run(stage: Stage, contender: Contender, load: Load): Promise<Measured> {
-  const { dashboard, isBatched, tenants, active, tenantsInInsert, insertsPerSecond, seconds } = load;
-  await resetTables(stage.clickhouse, dashboard, tenants);
-  const panels = panelsOf(dashboard, isBatched).map(({ name }) => name);
+  const { workload, tenants, active, tenantsInInsert, insertsPerSecond, seconds } = load;
+  await workload.reset(stage.clickhouse, tenants);
   const awaited = new Map<string, { seq: number; sinceMs: number }[]>();
   const highest = new Map<string, number>();
   let delays: number[] = [];
@@ -56,7 +73,7 @@ export async function run(stage: Stage, contender: Contender, load: Load): Promi
     if (waiting.length === 0) awaited.delete(key);
   }
 
-  await using updater = await contender(stage, { dashboard, isBatched, tenants, shown });
+  await using updater = await contender(stage, { tenants, shown });
   const dice = diceFrom(1);
   let seq = 0;
   async function insertFor(forSeconds: number): Promise<void> {
@@ -67,11 +84,11 @@ export async function run(stage: Stage, contender: Contender, load: Load): Promi
       const first = dice.below(active);
       const step = Math.floor(active / tenantsInInsert);
       const some = Array.from({ length: tenantsInInsert }, (_, at) => (first + at * step) % active);
-      await stage.clickhouse.sql(insertOf(dashboard, some, ++seq));
+      await stage.clickhouse.sql(workload.insertOf(some, ++seq));
       const sinceMs = performance.now();
       updater.inserted(some, seq);
       for (const tenant of some) {
-        for (const panel of panels) {
+        for (const panel of workload.panels) {
           const key = `${panel} ${tenant}`;
           awaited.set(key, [...(awaited.get(key) ?? []), { seq, sinceMs }]);
           shown(panel, tenant, highest.get(key) ?? 0);

@@ -1,19 +1,19 @@
 import { type Figure, format, table } from '../report.ts';
 import type { Stage } from '../stage.ts';
-import { type Contender, floor, livehouse, polling } from './contenders.ts';
-import { USUAL, VARIANTS } from './dashboards.ts';
-import { type Load, type Measured, run } from './run.ts';
+import { floor, livehouse, polling } from './contenders.ts';
+import { type Dashboard, USUAL, VARIANTS, workloadOf } from './dashboards.ts';
+import { RECIPE, recipe, recipeFloor } from './recipe.ts';
+import { type Contender, type Load, type Measured, run, type Workload } from './run.ts';
 
 const TENANTS = 1000;
 const WATCH_INTERVAL_MS = 1000;
 /** The runs that vary one thing take this share of the main ones' time. */
 const SHORT = 1 / 6;
 
-function usualLoad({ options }: Stage, isBatched: boolean, share = 1): Load {
+function usualLoad({ options }: Stage, workload: Workload, share = 1): Load {
   const seconds = Math.ceil(options.tenantSeconds * share);
   return {
-    dashboard: USUAL,
-    isBatched,
+    workload,
     tenants: TENANTS,
     active: TENANTS,
     tenantsInInsert: 2,
@@ -50,17 +50,22 @@ function ratio(
   return { measure, value: ours[key] / theirs[key], unit: 'x', atMost };
 }
 
-const nameOf = (isBatched: boolean): string => (isBatched ? 'batchBy' : 'plain SQL');
+const BATCHED: Dashboard = { ...USUAL, isBatched: true };
+const BOTH = Object.entries({ 'plain SQL': USUAL, batchBy: BATCHED });
 
 /** Three panels for each of 1,000 tenants, of whom two get rows four times a second. */
 export async function tenants(stage: Stage): Promise<Figure[]> {
   using runs = record(stage);
-  const polled = await runs.run('Batched polling', polling, usualLoad(stage, true, SHORT));
+  const polled = await runs.run(
+    'Batched polling',
+    polling(BATCHED),
+    usualLoad(stage, workloadOf(BATCHED), SHORT),
+  );
   const figures: Figure[] = [];
-  for (const isBatched of [false, true]) {
-    const [name, load] = [nameOf(isBatched), usualLoad(stage, isBatched)];
-    const least = await runs.run(`Floor, ${name}`, floor, load);
-    const ours = await runs.run(`Livehouse, ${name}`, livehouse(true), load);
+  for (const [name, dashboard] of BOTH) {
+    const load = usualLoad(stage, workloadOf(dashboard));
+    const least = await runs.run(`Floor, ${name}`, floor(dashboard), load);
+    const ours = await runs.run(`Livehouse, ${name}`, livehouse(dashboard), load);
     figures.push(
       ratio(`${name}: median delay, over the floor`, 'medianMs', ours, least, 2.5),
       ratio(`${name}: 95th percentile, over the floor`, 'p95Ms', ours, least, 5),
@@ -77,12 +82,15 @@ export async function tenants(stage: Stage): Promise<Figure[]> {
 export async function tenantLoads(stage: Stage): Promise<Figure[]> {
   using runs = record(stage);
   const figures: Figure[] = [];
-  for (const isBatched of [false, true]) {
-    const [name, load] = [nameOf(isBatched), usualLoad(stage, isBatched, SHORT)];
-    const least = await runs.run(`Floor, ${name}`, floor, load);
-    const usual = await runs.run(`Livehouse, ${name}`, livehouse(true), load);
-    const silent = await runs.run('… with no announcements', livehouse(false), load);
-    const idle = await runs.run('… with 5,000 tenants', livehouse(true), { ...load, tenants: 5 * TENANTS });
+  for (const [name, dashboard] of BOTH) {
+    const load = usualLoad(stage, workloadOf(dashboard), SHORT);
+    const least = await runs.run(`Floor, ${name}`, floor(dashboard), load);
+    const usual = await runs.run(`Livehouse, ${name}`, livehouse(dashboard), load);
+    const silent = await runs.run('… with no announcements', livehouse(dashboard, false), load);
+    const idle = await runs.run('… with 5,000 tenants', livehouse(dashboard), {
+      ...load,
+      tenants: 5 * TENANTS,
+    });
     figures.push(
       {
         measure: `${name}, no announcements: 95th percentile`,
@@ -96,10 +104,11 @@ export async function tenantLoads(stage: Stage): Promise<Figure[]> {
     );
   }
   for (const tenantsInInsert of [300, TENANTS]) {
-    const load = { ...usualLoad(stage, true, SHORT), tenantsInInsert, insertsPerSecond: 1 };
+    const dashboard = BATCHED;
+    const load = { ...usualLoad(stage, workloadOf(dashboard), SHORT), tenantsInInsert, insertsPerSecond: 1 };
     const name = `batchBy, ${format(tenantsInInsert)} tenants in each insert`;
-    const least = await runs.run(`Floor, ${name}`, floor, load);
-    const ours = await runs.run(`Livehouse, ${name}`, livehouse(true), load);
+    const least = await runs.run(`Floor, ${name}`, floor(dashboard), load);
+    const ours = await runs.run(`Livehouse, ${name}`, livehouse(dashboard), load);
     figures.push(ratio(`${name}: rows read, over the floor`, 'rowsPerSecond', ours, least, 1.5));
   }
   return figures;
@@ -111,13 +120,35 @@ export async function tenantShapes(stage: Stage): Promise<Figure[]> {
   const figures: Figure[] = [];
   for (const [name, dashboard] of Object.entries(VARIANTS)) {
     const count = dashboard.kind === 'feed' || dashboard.sortKey === 'ts' ? TENANTS / 2 : TENANTS;
-    const load = { ...usualLoad(stage, false, SHORT), dashboard, tenants: count, active: count };
-    const least = await runs.run(`${name}: floor`, floor, load);
-    const ours = await runs.run(`${name}: Livehouse`, livehouse(true), load);
+    const load = { ...usualLoad(stage, workloadOf(dashboard), SHORT), tenants: count, active: count };
+    const least = await runs.run(`${name}: floor`, floor(dashboard), load);
+    const ours = await runs.run(`${name}: Livehouse`, livehouse(dashboard), load);
     figures.push(
       ratio(`${name}: median delay, over the floor`, 'medianMs', ours, least),
       ratio(`${name}: rows read, over the floor`, 'rowsPerSecond', ours, least),
     );
   }
   return figures;
+}
+
+/** The web analytics recipe: a board of six panels for each of 1,000 sites, under the same inserts. */
+export async function dashboard(stage: Stage): Promise<Figure[]> {
+  using runs = record(stage);
+  const load = usualLoad(stage, RECIPE, 2 * SHORT);
+  const least = await runs.run('Floor: six queries', recipeFloor, load);
+  const board = await runs.run('A board', recipe(), load);
+  const lists = await runs.run(
+    '… for users with 1 to 100 sites each',
+    recipe({ sitesOf: (user) => 1 + (user % 100) }),
+    load,
+  );
+  const views = await runs.run('Six views, timed by the first', recipe({ isBoard: false }), load);
+  return [
+    ratio('Median delay, over the floor', 'medianMs', board, least, 2.5),
+    ratio('95th percentile, over the floor', 'p95Ms', board, least, 5),
+    ratio('Rows read, over six views', 'rowsPerSecond', board, views, 1),
+    ratio("ClickHouse's CPU, over six views", 'cores', board, views, 1),
+    ratio('Lists of sites: rows read, over one site each', 'rowsPerSecond', lists, board),
+    ratio("Lists of sites: ClickHouse's CPU, over one site each", 'cores', lists, board),
+  ];
 }
