@@ -22,7 +22,7 @@ test.each([
   ['SELECT a, b, c FROM t ORDER BY a, c', true],
   ['SELECT a, b, c FROM t ORDER BY 3', true],
   ['SELECT a, b, c FROM t ORDER BY ALL', true],
-  ['SELECT a, b, c FROM t ORDER BY {by:Identifier}', true],
+  ['SELECT a, b, c FROM t ORDER BY {by:Identifier}', [false, true]],
   ['SELECT a, b, c FROM (SELECT * FROM t ORDER BY ts)', true],
   ['SELECT a, b, c FROM by_time', true],
   ['SELECT a, (SELECT 1) AS b, c FROM t ORDER BY (SELECT 1) + x', true],
@@ -37,6 +37,6 @@ test.each([
       database,
       oneView(signature, sql, 'type Row { a: Int b: Float } enum By { a c }'),
     );
-    expect(views[0].orderMatters).toBe(matters);
+    expect(views[0].variants.checked.map(({ orderMatters }) => orderMatters)).toEqual([matters].flat());
   },
 );
