@@ -1,7 +1,7 @@
 import { conditionOf } from '../analysis/conditions.ts';
 import { isHarmless } from '../analysis/settings.ts';
 import type { Query } from '../analysis/tree.ts';
-import { callsOf, findAll } from '../analysis/walk.ts';
+import { callsOf, childrenOf, findAll, nodesOf } from '../analysis/walk.ts';
 import type { BoardDefinition, ViewDefinition } from '../catalog/definitions.ts';
 import { placeAt } from '../catalog/written.ts';
 import { isFault } from '../clickhouse/failures.ts';
@@ -16,6 +16,7 @@ import type { Planning } from './planning.ts';
 const SHARED = 'enable_shared_storage_snapshot_in_query';
 const TRIVIAL_COUNT = 'optimize_trivial_count_query';
 const NEEDED = { [SHARED]: 1, allow_experimental_parallel_reading_from_replicas: 0, [TRIVIAL_COUNT]: 0 };
+const ALTERS_RESULTS = /^(final|join_use_nulls|prefer_column_name_to_alias|do_not_merge_across_\w+)$/;
 
 type Settings = SelectedBoard['settings'];
 
@@ -83,6 +84,12 @@ export function checkPanel(
   for (const statement of findAll('statement', [tree])) {
     for (const { name, offset } of statement.settings) {
       const isOwn = statement === tree;
+      if (ALTERS_RESULTS.test(name) && findAll('query', [statement]).some(hasSubqueryAsValue))
+        refuse(
+          `ClickHouse shares a subquery's value among panels, whether or not they have the setting ${name}.`,
+          `Move the subquery to FROM, or the setting to the user's profile.`,
+          isOwn ? offset : 0,
+        );
       // The zone of a session holds for a whole statement.
       if (isOwn ? !isHarmless(name) || name === 'session_timezone' : name in NEEDED)
         refuse(
@@ -97,6 +104,12 @@ export function checkPanel(
       "ClickHouse may take this count from the table's total, and not from the board's snapshot.";
     refuse(message, inProfile(TRIVIAL_COUNT, 0));
   }
+}
+
+function hasSubqueryAsValue(query: Query): boolean {
+  return nodesOf(childrenOf(query).filter((child) => child !== query.from)).some(
+    ({ kind }) => kind === 'query',
+  );
 }
 
 /** It also turns `sum(1)` into a count, and drops a filter that it finds to be always true. */

@@ -288,6 +288,10 @@ describe('one snapshot', () => {
     expect(await outcomeOf(server.url, 'SELECT max(n) FROM spread')).toMatch(
       /default.spread reads other servers/,
     );
+    expect(await outcomeOf(server.url, `${COUNT} SETTINGS final = 1`)).toBe('accepted');
+    expect(await outcomeOf(server.url, `SELECT (${COUNT}) SETTINGS final = 1`)).toMatch(
+      /shares a subquery's value/,
+    );
     expect(await outcomeOf(server.url, `${COUNT} SETTINGS optimize_trivial_count_query = 1`)).toMatch(
       /cannot hold for one panel/,
     );
