@@ -1,1 +1,1 @@
-addDays({start:SQL}, {period.days:UInt16})
+toDateTime64({period.from:Date} + {period.days:UInt16}, 3, {tz:String})

@@ -100,6 +100,19 @@ test('a series has a point for each step of every unit, and the points add up to
   expect(empty).toEqual({ series: [{ value: 0 }, { value: 0 }], bounceRate: null });
 });
 
+test("a day that starts at one o'clock is one point, and an empty funnel has zeros", async () => {
+  const { dashboard } = await start();
+  const { series, funnel } = await dashboard(
+    'series(metric: VIEWS) { at } funnel(paths: ["/", "/a"]) { sessions }',
+    'period: { from: "2026-09-05", days: 3 }, tz: "America/Santiago"',
+  );
+  expect(series.map(({ at }) => at.slice(5, 13))).toEqual(['09-05T04', '09-06T04', '09-07T03']);
+  expect(funnel).toEqual([{ sessions: 0 }, { sessions: 0 }]);
+  expect(await dashboard('series(metric: VIEWS) { at }', 'period: { from: "2149-01-01", days: 1 }')).toBe(
+    'QUERY_FAILED',
+  );
+});
+
 test('a range of a million points, an unknown zone and a foreign site are refused before any query', async () => {
   const { dashboard, send, queries } = await start();
   const SERIES = 'series(metric: VIEWS, unit: HOUR) { value }';

@@ -1,0 +1,1 @@
+toDateTime64(toDate32({period.from:Date}) - {period.days:UInt16}, 3, {tz:String})
