@@ -111,14 +111,16 @@ export function pushDown(roots: readonly Node[]): PushedDown {
     const grouped = pass(and(limited, query.having), 'an aggregation', (column) =>
       !isAggregating(query) || (!query.totals && holds(query.groupBy, column)) ? column : undefined,
     );
-    const filter = within(query.from, and(grouped, [...query.prewhere, ...query.where]));
+    const own = and(grouped, [...query.prewhere, ...query.where]);
+    const conditions = [...own.conditions, ...equalsOf(own.conditions, query.where)];
+    const filter = within(query.from, { ...own, conditions });
     visit(query.from, { ...filter, conditions: [...filter.conditions, ...comparisonsIn(query, filter)] });
   }
 
   function visitJoin(join: Join, outer: Filter): void {
     const { type, strictness, left, right, on } = join;
     visitWithin(on);
-    const isInner = /^(INNER|CROSS|COMMA)$/.test(type) && strictness === 'ALL';
+    const isInner = isPlainInner(join);
     const filter = isInner ? and(outer, on) : outer;
     const kept = isInner ? [left, right] : type === 'LEFT' ? [left] : type === 'RIGHT' ? [right] : [];
     const passed = pass(filter, 'a join that keeps or picks rows', (column) =>
@@ -127,7 +129,7 @@ export function pushDown(roots: readonly Node[]): PushedDown {
     // A row of the other side matters only where it matches a kept row, so what ON says holds for it.
     const matched =
       kept.length === 1 && strictness !== 'ASOF' ? on.flatMap((one) => conditionOf(one) ?? []) : [];
-    const equal = passed.conditions.flatMap((condition) => equalsOf(condition, on));
+    const equal = equalsOf(passed.conditions, [...on, ...kept.flatMap(heldBy)]);
     for (const { limit } of matched.filter((one) => one.kind === 'bound')) stopped.add(limit);
     for (const side of [left, right]) {
       const all = kept.includes(side)
@@ -205,13 +207,31 @@ function keepsApart(query: Query, column: Column): boolean {
   );
 }
 
-/** The same condition on each column that a join holds equal to its own. */
-function equalsOf(condition: Condition, on: readonly Expression[]): Condition[] {
-  const { kind, column: own } = condition;
-  return on.flatMap((one) => {
-    if (kind !== 'key' || one.kind !== 'call' || one.name !== 'equals' || !holds(one.args, own)) return [];
-    const column = one.args.filter(isBare).find((other) => other.source !== own.source);
-    const [a, b] = [typeOf(own), column && typeOf(column)];
-    return column && b && (keepsValues(a, b) || keepsValues(b, a)) ? { ...condition, column } : [];
+function isPlainInner({ type, strictness }: Join): boolean {
+  return /^(INNER|CROSS|COMMA)$/.test(type) && strictness === 'ALL';
+}
+
+/** What the inner joins of a source make true of all its rows. */
+function heldBy(source: Source): Expression[] {
+  if (source.kind !== 'join') return [];
+  if (isPlainInner(source)) return [...source.on, ...heldBy(source.left), ...heldBy(source.right)];
+  return source.type === 'LEFT' ? heldBy(source.left) : [];
+}
+
+/** The same conditions on the other sources' columns that are held equal to theirs, directly or in a chain. */
+function equalsOf(conditions: readonly Condition[], held: readonly Expression[]): Condition[] {
+  const equalities = held.filter((one) => one.kind === 'call').filter(({ name }) => name === 'equals');
+  return conditions.flatMap((condition) => {
+    const chain = condition.kind === 'key' ? [condition.column] : [];
+    // An array's iterator also visits what is added on the way.
+    for (const own of chain) {
+      for (const { args } of equalities.filter((one) => holds(one.args, own))) {
+        const column = args.filter(isBare).find((other) => other.source !== own.source);
+        const [a, b] = [typeOf(own), column && typeOf(column)];
+        if (column && b && (keepsValues(a, b) || keepsValues(b, a)) && !holds(chain, column))
+          chain.push(column);
+      }
+    }
+    return chain.slice(1).map((column) => ({ ...condition, column }));
   });
 }

@@ -1,9 +1,10 @@
 import { quoteString } from '../sql/quote.ts';
 import { readColumns } from './defaults.ts';
 import type { Lineage } from './lineage.ts';
+import { readOrigins } from './origins.ts';
 import { pushDown, storedConditionsOf, type TableRead } from './push-down.ts';
+import { readRowKeys } from './row-keys.ts';
 import { isHarmless } from './settings.ts';
-import { readStorages } from './storage.ts';
 import { IN_LOCAL_DATABASE } from './system-tables.ts';
 import type { Tree } from './tree.ts';
 import { findAll } from './walk.ts';
@@ -23,8 +24,6 @@ export interface Tenancy {
   readonly granted: ReadonlyMap<string, string>;
 }
 
-const KEEPS_ROWS_APART = /^(Replicated|Shared)?MergeTree$/;
-
 /** The `database.table` of each table that has a column. */
 export function tablesWith(lineage: Lineage, column: string): Promise<Set<string>> {
   return lineage.once(`tables with ${column}`, async (database) => {
@@ -35,12 +34,12 @@ export function tablesWith(lineage: Lineage, column: string): Promise<Set<string
 
 /** Why one tenant's row could replace, sum or cancel another's in this table, if it could. */
 export async function whyMixed(lineage: Lineage, id: string, column: string): Promise<Leak | undefined> {
-  const engine = lineage.tables.get(id)?.engine ?? '';
-  const sortedBy = (await lineage.once('storages', readStorages)).get(id)?.sortedBy;
-  if (!sortedBy || KEEPS_ROWS_APART.test(engine) || sortedBy.includes(column)) return undefined;
+  const table = lineage.tables.get(id);
+  const key = table && (await readRowKeys(lineage, table)).find(({ columns }) => !columns.includes(column));
+  if (!key) return undefined;
   return {
-    message: `${id} is a ${engine}, which combines rows whatever their ${column}.`,
-    mend: `Put ${column} in its ORDER BY.`,
+    message: `${id} is a ${table.engine}, which combines rows whatever their ${column}.`,
+    mend: `Put ${column} in its ${key.clause}.`,
   };
 }
 
@@ -93,7 +92,9 @@ async function leakOf(
     };
   }
   if (!shared.has(table.name)) {
-    const source = lineage.withWriters([table.name]).find((id) => shared.has(id));
+    const { tables, unseen } = await readOrigins(lineage, table.name);
+    const source =
+      tables.find((id) => shared.has(id)) ?? (unseen && `${unseen}, whose query cannot be seen into`);
     if (!source) return undefined;
     return {
       message: `${table.name} is filled from ${source}, but has no ${column} to tell its tenants apart.`,
@@ -104,11 +105,20 @@ async function leakOf(
 
   const message = `a read of ${table.name} is not limited to the caller's ${column}.`;
   if (keys[0]) return { message, mend: `Put @claim or @among on the argument that fills {${keys[0]}}.` };
-  const [example = `{${column}:Type}`] = granted.values();
-  const filter = `"${column} ${example.includes(':Array') ? 'IN' : '='} ${example}"`;
-  const from = granted.size > 0 ? '' : ', from an argument with @claim or @among';
+  if (table.definition.engine === 'Dictionary' && !conditions.length && !obstacle)
+    return { message, mend: `Join it as a table, with a filter on ${column}. None reaches dictGet.` };
+  // Another granted value, such as the user's id, would pass the proof and name the wrong tenant.
+  const example = [...granted].find(([name]) => isNamedLike(name, column))?.[1];
+  const filter = `"${column} ${example?.includes(':Array') ? 'IN' : '='} ${example ?? `{${column}:Type}`}"`;
+  const from = example ? '' : `, from an argument whose @claim or @among gives the caller's ${column}`;
   const mend = obstacle
     ? `The filter comes after ${obstacle}. Repeat ${filter} where the table is read${from}.`
-    : `Join ${filter} to the WHERE of that read with AND${from}.`;
+    : `Join ${filter} to the WHERE of that read with AND${from}, and put any OR beside it in brackets.`;
   return { message, mend };
+}
+
+/** As `shopIds` and `scope.shop` are like `shop_id`. */
+function isNamedLike(parameter: string, column: string): boolean {
+  const stem = (name: string): string => name.replace(/_|(id)?s?$/gi, '').toLowerCase();
+  return stem(parameter).endsWith(stem(column));
 }

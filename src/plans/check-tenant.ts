@@ -56,9 +56,10 @@ export async function checkTenantInsert(
   report: Report,
 ): Promise<void> {
   const column = definition.tenantColumn;
-  const shared = routesWithin(route).findLast((one) =>
+  const reached = routesWithin(route).filter((one) =>
     [...one.columns, ...one.shardColumns].some(({ name }) => name === column),
   );
+  const shared = reached.at(-1);
   if (column === undefined || !shared) return;
   const refuse = (leak: Leak | undefined): void =>
     leak && reportLeak(definition, definition.place, leak, report);
@@ -68,7 +69,8 @@ export async function checkTenantInsert(
       mend: `Fill ${route.table.id}.${column} from an input field with @claim or @among.`,
     });
   }
-  for (const { table } of forwardsOf(route)) refuse(await whyMixed(lineage, table.id, column));
+  for (const { table } of new Set([...forwardsOf(route), ...reached]))
+    refuse(await whyMixed(lineage, table.id, column));
 }
 
 function reportLeak({ name }: Definition, place: Place, { message, mend }: Leak, report: Report): void {

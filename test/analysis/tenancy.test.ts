@@ -17,6 +17,28 @@ const clickhouse = useClickHouse(
   "CREATE TABLE merged AS events ENGINE = Merge(default, '^events$')",
   "CREATE TABLE narrow (site UInt8) ENGINE = Merge(default, '^events$')",
   "CREATE DICTIONARY titles (id UInt64, title String) PRIMARY KEY id SOURCE(CLICKHOUSE(TABLE 'pages')) LAYOUT(FLAT()) LIFETIME(0)",
+  "CREATE TABLE unnamed (page UInt32) ENGINE = Merge(default, '^events$')",
+  ...Object.entries({
+    by_engine: 'SELECT sum(page) AS n FROM default.unnamed',
+    by_function: "SELECT sum(page) AS n FROM merge('default', '^events$')",
+    by_lookup: "SELECT length(dictGet('default.titles', 'title', 2)) AS n",
+    by_loop: 'SELECT page AS n FROM loop(unnamed) LIMIT 1',
+    harmless: 'SELECT count() AS n FROM default.countries',
+  }).map(
+    ([name, sql]) =>
+      `CREATE MATERIALIZED VIEW ${name} REFRESH EVERY 1 DAY APPEND ENGINE = Memory EMPTY AS ${sql}`,
+  ),
+  `CREATE DICTIONARY by_query (n UInt64, page UInt32) PRIMARY KEY n
+    SOURCE(CLICKHOUSE(QUERY 'SELECT page AS n, page FROM merge(''default'', ''^events$'')')) LAYOUT(FLAT()) LIFETIME(0)`,
+  ...['id', 'site'].flatMap((key) => [
+    `CREATE TABLE rocks_${key} (site UInt32, id UInt32) ENGINE = EmbeddedRocksDB PRIMARY KEY ${key}`,
+    `CREATE TABLE join_${key} (site UInt32, id UInt32) ENGINE = Join(ANY, LEFT, ${key})`,
+    `CREATE TABLE aged_${key} (site UInt32, id UInt32, day Date) ENGINE = MergeTree ORDER BY ${key} TTL day GROUP BY ${key} SET day = max(day)`,
+    `CREATE TABLE summed_${key} (site UInt32, id UInt32, day Date) ENGINE = SummingMergeTree ORDER BY (day, ${key})`,
+    `CREATE DICTIONARY dict_${key} (site UInt64, id UInt64) PRIMARY KEY ${key} SOURCE(CLICKHOUSE(TABLE 'pages')) LAYOUT(FLAT()) LIFETIME(0)`,
+  ]),
+  'CREATE TABLE intake (site UInt32, id UInt32) ENGINE = Null',
+  'CREATE MATERIALIZED VIEW replacing TO replaced AS SELECT * FROM intake',
   'CREATE FUNCTION everything AS () -> (SELECT count() FROM events)',
 );
 
@@ -41,6 +63,9 @@ test.each([
   `SELECT count() FROM events AS e LEFT JOIN pages AS p ON p.id = e.page AND p.site = e.site WHERE e.${OWN}`,
   `SELECT count() FROM events JOIN countries ON id = page WHERE ${OWN}`,
   `SELECT count() FROM events PREWHERE ${OWN} WHERE page IN (SELECT id FROM pages WHERE ${OWN})`,
+  `SELECT count() FROM events AS e JOIN pages AS p ON e.site = p.site JOIN events AS f ON f.site = p.site WHERE e.${OWN}`,
+  `SELECT count() FROM events AS e, pages AS p WHERE e.site = p.site AND e.${OWN}`,
+  'SELECT sum(n) + {site:UInt32} FROM harmless',
   'SELECT count() + {site:UInt32} FROM countries, numbers(3) AS n',
 ])('it accepts %s', async (sql) => {
   expect(await refusalsOf(viewOf(sql))).toBe('');
@@ -96,6 +121,15 @@ test.each([
     `SELECT any(dictGet('titles', 'title', page)) FROM events WHERE ${OWN}`,
     /default.titles is filled from default.pages/,
   ],
+  ...['engine', 'function', 'lookup', 'loop', 'query'].map((way) => [
+    `SELECT sum(n) + {site:UInt32} FROM by_${way}`,
+    /is filled from default.(events|pages|by_loop, whose query cannot be seen into), but has no site/,
+  ]),
+  ["SELECT dictGet('dict_site', 'id', {site:UInt32})", /Join it as a table/],
+  [
+    `SELECT count() FROM events AS e LEFT JOIN pages AS p ON e.site = p.site JOIN events AS f ON f.site = p.site WHERE e.${OWN}`,
+    UNLIMITED,
+  ],
   ['SELECT sum(rows) + {site:UInt32} FROM system.parts', /system.parts is not a local table/],
   [`SELECT count() FROM loop(events) WHERE ${OWN}`, /what loop\(\) reads cannot be seen/],
   [
@@ -105,6 +139,27 @@ test.each([
 ])('it refuses %s', async (sql, refusal) => {
   expect(await refusalsOf(viewOf(sql))).toMatch(refusal);
   expect(await refusalsOf(viewOf(sql, SITE, '@access(allTenants: true)'))).toBe('');
+});
+
+test.each([
+  ['rocks', 'PRIMARY KEY'],
+  ['join', 'join keys'],
+  ['aged', "TTL's GROUP BY"],
+  ['summed', 'ORDER BY'],
+  ['dict', 'PRIMARY KEY'],
+])('a table like %s needs the column in its %s', async (table, clause) => {
+  const refusalsBy = (key: string) => refusalsOf(viewOf(`SELECT count() FROM ${table}_${key} WHERE ${OWN}`));
+  expect(await refusalsBy('id')).toContain(`Put site in its ${clause}.`);
+  expect(await refusalsBy('site')).toBe('');
+});
+
+test('it does not advise a filter by another claim', async () => {
+  const sql = 'SELECT countIf(page = {user:UInt32}) FROM events';
+  const USER = 'user: Int! @claim(name: "sub")';
+  expect(await refusalsOf(viewOf(sql, USER))).toMatch(
+    /Join "site = \{site:Type\}".* gives the caller's site/,
+  );
+  expect(await refusalsOf(viewOf(`${sql} WHERE ${OWN} OR page = 0`, `${USER}, ${SITE}`))).toMatch(UNLIMITED);
 });
 
 test('it refuses a value that no token vouches for', async () => {
@@ -145,6 +200,8 @@ test.each([
   ],
   ['events', 'page: Int! @claim(name: "site")  ts: DateTime', /could write any site/],
   ['raw', 'host: Int!', /could write any site into default.parsed/],
+  ['intake', `${SITE}  id: Int!`, /replaced is a ReplacingMergeTree, which combines rows/],
+  ['rocks_id', `${SITE}  id: Int!`, /combines rows whatever their site/],
   ['replaced', `${SITE}  id: Int!`, /combines rows whatever their site/],
 ])('an insert into %s of { %s } gives %s', async (table, fields, refusal) => {
   const mutation = (more = '') =>
