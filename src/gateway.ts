@@ -159,8 +159,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     const following = follow(plan.followed);
     const load =
       'panels' in plan
-        ? createBoardLoader(services, following.open, plan, lookups)
-        : createViewLoader(services, following.open, plan, lookups, incremental.rowsFor(plan));
+        ? createBoardLoader(services, following.open, plan, lookups, incremental)
+        : createViewLoader(services, following.open, plan, lookups, incremental);
     const clock = new Clock(timelines, crossings, following.open);
     const borrow = peers.borrowerOf(plan);
     return new LiveView(services, unitOf(plan, load), { following, clock, admit, cache, monitor, borrow });

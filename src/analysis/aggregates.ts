@@ -9,9 +9,9 @@ import { findAll } from './walk.ts';
  */
 export type Precision = 'exact' | 'rounded' | 'loose';
 
-const COMBINATORS = /(If|Array|ForEach|Distinct|OrNull|OrDefault)+$/;
+const COMBINATORS = /(If|Array|ForEach|Distinct|OrNull|OrDefault|Merge)+$/;
 
-/** Aggregates that do not depend on the order of rows. Whatever is not here runs in full. */
+/** Aggregates that do not depend on the order of rows. */
 const FAMILIES: Record<Precision, RegExp> = {
   exact:
     /^(count|min|max|groupBit(And|Or|Xor)|uniq(Exact|Combined|Combined64|HLL12)?|quantiles?Exact(Low|High|Weighted|Inclusive|Exclusive)?)$/,
@@ -28,11 +28,16 @@ export function familyOf(aggregate: string): Precision | undefined {
   return (Object.keys(FAMILIES) as Precision[]).find((precision) => FAMILIES[precision].test(name));
 }
 
+/** Whether an aggregate gives the value of one row. ClickHouse leaves it open which of several tied rows that is. */
+export function isPick(aggregate: string): boolean {
+  return /^(argMin|argMax|any)(If)?(Merge(If)?)?$/.test(aggregate);
+}
+
 /** Of a result column with this expression and type. */
 export function precisionOf(expression: Expression, type: string): Precision {
   const calls = findAll('call', [expression]);
   const inexact = calls.flatMap(({ name, role, args }) => {
-    const family = role === 'aggregate' ? familyOf(name) : 'exact';
+    const family = role === 'aggregate' ? (familyOf(name) ?? 'loose') : 'exact';
     const addsFloats = args.some((arg) => 'type' in arg && arg.type.includes('Float'));
     return family === 'exact' || (family === 'rounded' && !addsFloats) ? [] : family;
   });

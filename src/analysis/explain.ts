@@ -31,8 +31,11 @@ const KNOWN: Readonly<Record<string, RegExp>> = {
 const ATTRIBUTE = /([a-z_]+) ?: ((?:(?<=[ ([])'(?:[^'\\]|\\.)*'|(?!, [a-z_]+ ?: ).)*)/gs;
 
 /** Runs only the first pass, which resolves names and optimises nothing. */
-export async function explain(database: Database, { sql, params }: Statement): Promise<Line> {
-  const rows = await database.rows<[string]>({ sql: `EXPLAIN QUERY TREE passes = 1 ${sql}`, params });
+export async function explain(database: Database, statement: Statement): Promise<Line> {
+  const rows = await database.rows<[string]>({
+    ...statement,
+    sql: `EXPLAIN QUERY TREE passes = 1 ${statement.sql}`,
+  });
   const open: Line[] = [];
   for (const [row] of rows) {
     const text = row.trim();

@@ -8,7 +8,7 @@ export function aliasOf(id: string): string {
 
 /**
  * An expression as SQL. Within one statement, equal texts mean equal expressions, so proofs compare by it too.
- * `replace` may give other SQL for any node, outermost first. Subqueries, windows and constants without a value are
+ * `replace` may give other SQL for any node, outermost first. Subqueries and constants without a value are
  * only hinted at, in a way that ClickHouse refuses.
  */
 export function print(node: Expression, replace?: (node: Expression) => string | undefined): string {
@@ -30,7 +30,13 @@ export function print(node: Expression, replace?: (node: Expression) => string |
     case 'lambda':
       return `(${node.variables.join(', ')}) -> ${print(node.body, replace)}`;
     case 'call': {
-      const window = node.role === 'window' ? ` OVER <${list(node.partitionBy)}${list(node.frame)}>` : '';
+      const frame = node.frame.map((one) => print(one, replace));
+      const partition =
+        node.partitionBy.length > 0 ? `PARTITION BY ${list(node.partitionBy).slice(1, -1)} ` : '';
+      const window =
+        node.role === 'window'
+          ? ` OVER (${partition}${node.frameSql?.replace(/\?/g, () => frame.shift() ?? '')})`
+          : '';
       return `${node.name}${node.parameters.length > 0 ? list(node.parameters) : ''}${list(node.args)}${window}`;
     }
     default:

@@ -52,7 +52,8 @@ async function readKnownSource(line: Line, scope: Scope): Promise<Source> {
     }
     case 'ARRAY_JOIN': {
       const [from] = (await sources(/^TABLE/)) as [Source];
-      return { kind: 'arrayJoin', id, from, arrays: await readAll(line, 'JOIN EXPRESSIONS', scope) };
+      const arrays = await readAll(line, 'JOIN EXPRESSIONS', scope);
+      return { kind: 'arrayJoin', id, from, arrays, isLeft: line.attributes.is_left === '1' };
     }
     case 'JOIN':
     case 'CROSS JOIN': {
@@ -199,8 +200,20 @@ async function readCall(line: Line, scope: Scope): Promise<Expression> {
     parameters: await readAll(line, 'PARAMETERS', scope),
     partitionBy: await readAll(window, 'PARTITION BY', scope),
     frame: [...sorts.map(({ value }) => value), ...(await readAll(window, /^FRAME /, scope))],
+    frameSql: window && frameSqlOf(window, sorts),
     reads: READS_TABLE.test(name) ? await scope.called(name, args.slice(0, 1)) : undefined,
   };
+}
+
+function frameSqlOf({ attributes }: Line, sorts: readonly Sort[]): string {
+  const { frame_type: unit, frame_begin_type: begin, frame_end_type: end } = attributes;
+  const boundOf = (text = ''): string =>
+    text
+      .toUpperCase()
+      .replace('OFFSET', '?')
+      .replace(/^CURRENT$/, 'CURRENT ROW');
+  const order = sorts.length > 0 ? `ORDER BY ${sorts.map(({ order }) => `? ${order}`).join(', ')}` : '';
+  return unit ? `${order} ${unit} BETWEEN ${boundOf(begin)} AND ${boundOf(end)}` : order;
 }
 
 async function readUnknown(line: Line, scope: Scope): Promise<Unknown> {

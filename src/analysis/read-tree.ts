@@ -75,14 +75,14 @@ async function read(reading: Reading, statement: Statement, args?: Arguments): P
 
 async function explainAll(
   database: Database,
-  { sql, params }: Statement,
+  { sql, ...rest }: Statement,
   takesParameters: (name: string) => boolean,
 ): Promise<Line> {
   const revealed = revealViews(revealParameters(sql), takesParameters);
-  const line = await explain(database, { sql: revealed, params });
+  const line = await explain(database, { ...rest, sql: revealed });
   const hidesScalar = ({ attributes, children }: Line): boolean =>
     attributes.function_name === '__getScalar' || children.some(hidesScalar);
-  return hidesScalar(line) ? explain(database, { sql: revealScalars(revealed), params }) : line;
+  return hidesScalar(line) ? explain(database, { ...rest, sql: revealScalars(revealed) }) : line;
 }
 
 async function openTable(reading: Reading, name: string, args: Arguments = new Map()): Promise<Source> {

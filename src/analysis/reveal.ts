@@ -99,7 +99,7 @@ export function revealScalars(sql: string): string {
 }
 
 /** Whether a table is expected here: after FROM, after JOIN, or after a comma that follows one of them. */
-function startsTable(tokens: readonly Token[], at: number): boolean {
+export function startsTable(tokens: readonly Token[], at: number): boolean {
   const { depth } = tokens[at] as Token;
   const clause = tokens
     .slice(0, at)

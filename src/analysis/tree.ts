@@ -85,6 +85,8 @@ export interface ArrayJoin extends BaseSource {
   readonly kind: 'arrayJoin';
   readonly from: Source;
   readonly arrays: readonly Expression[];
+  /** A row with an empty array stays. */
+  readonly isLeft: boolean;
 }
 
 export interface Table extends BaseSource {
@@ -175,6 +177,8 @@ export interface Call {
   readonly partitionBy: readonly Expression[];
   /** The rest of a window: its order and its bounds. */
   readonly frame: readonly Expression[];
+  /** That rest as SQL, with a `?` for each of `frame`. */
+  readonly frameSql?: string;
   /** The table that `dictGet`, `joinGet` and the like look into. */
   readonly reads?: Source;
   /** Its value, if ClickHouse worked that out while it read the statement. */

@@ -114,3 +114,39 @@ export function sidesOf(source: Source, onlyFilterable = false): string[] {
     ),
   ];
 }
+
+/** A copy with other expressions for those that `replace` gives one for, outermost first. Subqueries are not entered. */
+export function substitute(
+  node: Expression,
+  replace: (node: Expression) => Expression | undefined,
+): Expression {
+  const all = (nodes: readonly Expression[]): Expression[] => nodes.map((one) => substitute(one, replace));
+  const replacement = replace(node);
+  if (replacement) return replacement;
+  if (node.kind === 'lambda') return { ...node, body: substitute(node.body, replace) };
+  if (node.kind === 'column') return { ...node, definition: all(node.definition) };
+  if (node.kind !== 'call') return node;
+  const { parameters, args, partitionBy, frame } = node;
+  return {
+    ...node,
+    parameters: all(parameters),
+    args: all(args),
+    partitionBy: all(partitionBy),
+    frame: all(frame),
+  };
+}
+
+/** A copy of a query with each expression that can read its rows replaced. */
+export function replacedIn(query: Query, replace: (expression: Expression) => Expression): Query {
+  return {
+    ...query,
+    columns: query.columns.map(({ name, value }) => ({ name, value: replace(value) })),
+    prewhere: query.prewhere.map(replace),
+    where: query.where.map(replace),
+    groupBy: query.groupBy.map(replace),
+    having: query.having.map(replace),
+    qualify: query.qualify.map(replace),
+    orderBy: query.orderBy.map((sort) => ({ ...sort, value: replace(sort.value) })),
+    limitBy: { ...query.limitBy, keys: query.limitBy.keys.map(replace) },
+  };
+}

@@ -37,7 +37,8 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
     );
     for (const panel of board.panels.values()) {
       const clock = await describeClock(timelines, board.definition, panel.sources, panel.sampleParams);
-      views.push(section('panel', panel, [...ownSourceFacts(panel), ['clock', clock]]));
+      const refresh: Fact = ['refresh', await explainIncremental(database, panel)];
+      views.push(section('panel', panel, [...ownSourceFacts(panel), ['clock', clock], refresh]));
     }
   }
   const feeds = plans.feeds.map((feed) =>

@@ -1,5 +1,5 @@
 import DataLoader from 'dataloader';
-import type { Database, Params, Statement } from '../clickhouse/database.ts';
+import type { Database, Statement } from '../clickhouse/database.ts';
 import { toClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
 import type { Lookups, ReadLimits, Row, SelectedBoard, SelectedPanel } from '../plans/plan.ts';
@@ -7,6 +7,8 @@ import { unreadable } from '../plans/read-exactly.ts';
 import type { Services } from '../services.ts';
 import { Allowance } from './allowance.ts';
 import { assertBytesWithin, assertRowsWithin, type Content, contentOf, rowCountOf } from './content.ts';
+import type { Incremental, Reading } from './incremental/incremental.ts';
+import type { Runnable } from './incremental/incremental-query.ts';
 import type { Loader, Member } from './loader.ts';
 import { type Joiner, type LookedUp, withJoiner } from './lookups.ts';
 import { loaderOver } from './view-loader.ts';
@@ -17,8 +19,17 @@ export function createBoardLoader(
   open: OpenSession,
   board: SelectedBoard,
   lookups: Lookups,
+  incremental: Incremental,
 ): Loader {
   const { settings } = services;
+  const { name } = board.definition;
+  const rowSource = incremental.rowsFor({
+    name,
+    fingerprint: board.fingerprint,
+    sqls: board.panels.map(({ sql }) => sql),
+    batchBy: undefined,
+    isAllowed: board.panels.every(({ plan }) => plan.definition.incremental),
+  });
 
   async function contentFor(
     { panels = {}, joins }: Member,
@@ -47,9 +58,11 @@ export function createBoardLoader(
     return content;
   }
 
-  return loaderOver(open, { name: board.definition.name }, async (session, { params, members, payer }) => {
+  return loaderOver(open, { name }, async (session, { params, members, payer }) => {
     const allowance = new Allowance(settings, session);
-    const found = await readTogether(session, board, params, allowance.limitsFor(1));
+    const read: Reading['read'] = (runnable) =>
+      readTogether(session, board, runnable, allowance.limitsFor(1));
+    const found = await rowSource({ session, params, read });
     for (const { length } of found) allowance.count(length);
     return withJoiner(services, lookups, session, { allowance, payer }, (joiner) =>
       Promise.all(members.map((member) => contentFor(member, found, joiner).catch(toClientError))),
@@ -64,18 +77,19 @@ export function createBoardLoader(
 async function readTogether(
   database: Database,
   board: SelectedBoard,
-  params: Params,
+  runnable: Runnable,
   limits: ReadLimits,
   isRetry = false,
 ): Promise<Row[][]> {
+  const { sqls, params, externalTables } = runnable;
   const union = new DataLoader(
     (statements: readonly Statement[]) =>
-      readUnion(database, statements, { ...limits, params, settings: board.settings }),
+      readUnion(database, statements, { ...limits, params, externalTables, settings: board.settings }),
     { cache: false },
   );
   let isApart = false;
   const found = await Promise.all(
-    board.panels.map(({ plan, prefix, sql }) => {
+    board.panels.map(({ plan, prefix }, at) => {
       let hasRead = false;
       const rows = (statement: Statement): Promise<unknown[][]> => {
         isApart ||= hasRead;
@@ -87,13 +101,18 @@ async function readTogether(
       const own = Object.entries(params).flatMap(([name, value]) =>
         name.startsWith(prefix) ? [[name.slice(prefix.length), value]] : [],
       );
-      const statement = { ...limits, sql, params: { ...params, ...Object.fromEntries(own) } };
+      const statement = {
+        ...limits,
+        sql: sqls[at] as string,
+        externalTables,
+        params: { ...params, ...Object.fromEntries(own) },
+      };
       return plan.read(Object.create(database, { rows: { value: rows } }), statement);
     }),
   );
   if (!isApart) return found;
   if (isRetry) throw unreadable('The types of the result keep changing.');
-  return readTogether(database, board, params, limits, true);
+  return readTogether(database, board, runnable, limits, true);
 }
 
 /** Each row travels as JSON text, so that statements with different columns fit one UNION. Each keeps its order. */

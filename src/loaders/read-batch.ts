@@ -20,7 +20,8 @@ export interface BatchQuery {
   /** All the other parameters. */
   readonly params: Params;
   readonly allowance: Allowance;
-  read(params: Params, limits: ReadLimits): Promise<Row[]>;
+  /** `values` are those in the parameter. */
+  read(params: Params, limits: ReadLimits, values: readonly Bound[]): Promise<Row[]>;
 }
 
 /** A value was not read, as too much had been read or had failed before its turn. It may well be innocent. */
@@ -91,6 +92,7 @@ async function readChunk(query: BatchQuery, chunk: readonly Bound[]): Promise<Ma
   const rows = await query.read(
     { ...params, [parameter]: `[${chunk.join(',')}]` },
     allowance.limitsFor(chunk.length),
+    chunk,
   );
   allowance.count(rows.length);
   const rowsByValue = new Map(chunk.map((value) => [value, [] as Row[]]));

@@ -1,11 +1,11 @@
-import type { Bound } from '../clickhouse/database.ts';
+import type { Bound, Params } from '../clickhouse/database.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
-import type { Lookups, Row, ViewPlan } from '../plans/plan.ts';
+import type { Lookups, ReadLimits, Row, ViewPlan } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { Allowance } from './allowance.ts';
 import { type Content, contentOf } from './content.ts';
-import type { RowSource } from './incremental/incremental.ts';
+import type { Incremental, Reading } from './incremental/incremental.ts';
 import type { Loader, Refresh } from './loader.ts';
 import { type LookedUp, withJoiner } from './lookups.ts';
 import { isOverload, readBatch, Unreached } from './read-batch.ts';
@@ -18,10 +18,29 @@ export function createViewLoader(
   open: OpenSession,
   plan: ViewPlan,
   lookups: Lookups,
-  rowsOf: RowSource,
+  incremental: Incremental,
 ): Loader {
   const { settings } = services;
-  const { batchBy } = plan.definition;
+  const { name, batchBy, incremental: isAllowed } = plan.definition;
+  const rowSource = incremental.rowsFor({
+    name,
+    fingerprint: plan.fingerprint,
+    sqls: [plan.sql],
+    batchBy,
+    isAllowed,
+  });
+
+  async function rowsOf(
+    session: Session,
+    params: Params,
+    limits: ReadLimits,
+    values?: readonly Bound[],
+  ): Promise<Row[]> {
+    const read: Reading['read'] = async ({ sqls: [sql = ''], ...rest }) => [
+      await plan.read(session, { ...rest, ...limits, sql }),
+    ];
+    return (await rowSource({ session, params, values, read }))[0] as Row[];
+  }
 
   /** Each member's rows, or why it has none. */
   async function readRows(

@@ -1,115 +1,153 @@
-import { familyOf } from '../../analysis/aggregates.ts';
+import { familyOf, isPick } from '../../analysis/aggregates.ts';
 import { clockNamed } from '../../analysis/clock.ts';
-import {
-  about,
-  columnsReached,
-  isInEveryPart,
-  readColumns,
-  type TableName,
-} from '../../analysis/defaults.ts';
-import { readFunctions } from '../../analysis/functions.ts';
-import type { Expression, Query, Tree } from '../../analysis/tree.ts';
-import { findAll, isAggregating, nodesOf } from '../../analysis/walk.ts';
+import { about, columnsReached, isInEveryPart, readColumns } from '../../analysis/defaults.ts';
+import { type FunctionFacts, isKnownDeterministic, readFunctions } from '../../analysis/functions.ts';
+import { isRepeatable } from '../../analysis/repeatable.ts';
+import { isHarmless, settingsIn } from '../../analysis/settings.ts';
+import type { Call, Node, Table } from '../../analysis/tree.ts';
+import { findAll } from '../../analysis/walk.ts';
 import type { Database } from '../../clickhouse/database.ts';
-import { tokenize } from '../../sql/tokens.ts';
-import { Ineligible } from './ineligible.ts';
+import { splitSettings } from '../../sql/statements.ts';
+import { findPhrase, tokenize } from '../../sql/tokens.ts';
+import type { Flat } from './flatten.ts';
+import { Ineligible, refuseIf } from './ineligible.ts';
+import type { Named } from './open-views.ts';
 
-function refuseIf(condition: unknown, reason: string): void {
-  if (condition) throw new Ineligible(reason);
+const OLDEST_VERSION = [25, 8] as const;
+/** Among the harmless settings, these alter what SQL means, or which rows it reads. */
+const BEARS_ON_RESULT =
+  /^(final|join_use_nulls|session_timezone|prefer_|select_sequential|(enable|allow)_|do_not_merge)/;
+/** Whatever their merges do, a query without FINAL reads the rows of each part as they are. */
+const HAS_PARTS = /^(?!Shared)\w*MergeTree$/;
+
+/** What the checks of all of a statement's steps share. */
+export interface Server {
+  readonly database: Database;
+  readonly currentDatabase: string;
+  readonly functions: ReadonlyMap<string, FunctionFacts>;
+  readonly named: Map<string, Named>;
 }
 
-/** Throws `Ineligible` unless the statement aggregates the rows of one table, and does nothing but that. */
-export function checkForm(tree: Tree): { query: Query; table: TableName } {
-  const [, query, ...nodes] = nodesOf([tree]);
-  const has = (kind: RegExp): boolean => nodes.some((node) => kind.test(node.kind));
-  for (const { reason } of findAll('unknown', [tree]))
-    throw new Ineligible(`it cannot be analysed (${reason})`);
-  if (query?.kind !== 'query' || has(/^(query|union)$/)) throw new Ineligible('it has a subquery or UNION');
-  refuseIf(has(/^(join|arrayJoin)$/), 'it has a join');
-  const { from, totals, having, qualify, interpolate } = query;
-  const calls = findAll('call', [query]);
-  // Only a source has an id. Here it would be the right side of IN.
-  const isInTable = calls.some(({ args }) => args.some((arg) => 'id' in arg));
-  if (from.kind !== 'table' || isInTable) throw new Ineligible('it does not read one table');
-  refuseIf(from.isFinal, 'it has FINAL');
-  refuseIf(from.sample !== undefined, 'it has SAMPLE');
-  refuseIf(tree.settings.length > 0, 'it has a SETTINGS clause');
-  refuseIf(qualify.length > 0 || calls.some(({ role }) => role === 'window'), 'it has a window function');
-  refuseIf(totals, `it has ${totals}`);
-  // A bare INTERPOLATE takes every column, and the tree does not show it.
-  refuseIf(interpolate.length > 0 || /\bINTERPOLATE\b/i.test(tree.statement.sql), 'it has INTERPOLATE');
-  refuseIf(!isAggregating(query), 'it does not aggregate');
+export async function readServer(database: Database): Promise<Server> {
+  const [[version = '', currentDatabase = '', setting] = []] = await database.rows<string[]>({
+    sql: `SELECT version(), currentDatabase(), any(name) FROM system.settings
+      WHERE name IN ('additional_table_filters', 'additional_result_filter', 'final') AND value NOT IN ('', '{}', '0')`,
+  });
+  const [year = 0, month = 0] = version.split('.').map(Number);
   refuseIf(
-    findAll('constant', [query]).some(({ value }) => value === undefined),
-    'it has a constant that cannot be written back exactly',
+    (year - OLDEST_VERSION[0] || month - OLDEST_VERSION[1]) < 0,
+    `it needs ClickHouse ${OLDEST_VERSION.join('.')} or later, and this is ${version}`,
   );
-  for (const { name, role } of calls) {
+  refuseIf(setting, `the user's profile sets ${setting}`);
+  return { database, currentDatabase, functions: await readFunctions(database), named: new Map() };
+}
+
+/** Refuses what the tree does not show. `sql` has its views written out. */
+export function checkText(sql: string, { functions }: Server): void {
+  const { query, settings } = splitSettings(sql);
+  const refused =
+    settingsIn(query)[0] ??
+    settingsIn(`SELECT 1 ${settings}`).find(({ name }) => !isHarmless(name) || BEARS_ON_RESULT.test(name));
+  refuseIf(refused, `it has ${refused?.name} in a SETTINGS clause. Move that to the user's profile`);
+  refuseIf(findPhrase(tokenize(sql), 'WITH RECURSIVE').length > 0, 'it has WITH RECURSIVE');
+  // The tree shows the body of a user's function, which can be replaced at any time.
+  const own = callsIn(sql).find((name) => functions.get(name.toLowerCase())?.isBuiltIn === false);
+  refuseIf(own, `${own}() is a function that can be replaced at any time. Write its body instead`);
+}
+
+export function checkAggregates(aggregates: readonly Call[], { wasSorted }: Flat): void {
+  for (const { name } of aggregates) {
     refuseIf(
-      role === 'aggregate' && !familyOf(name),
+      !familyOf(name) && !isPick(name),
       `${name}() is not known to be independent of the order of rows`,
     );
-  }
-  // Which groups pass would be chance, and the self-check would take that for a fault.
-  for (const { name, role } of findAll('call', having)) {
     refuseIf(
-      role === 'aggregate' && familyOf(name) === 'loose',
-      `its HAVING reads ${name}(), which differs between runs`,
+      isPick(name) && wasSorted,
+      `${name}() follows a subquery's ORDER BY. Write argMin() or argMax() instead`,
     );
   }
-  const [database = '', name = ''] = from.name.split(/\.(.*)/s);
-  return { query, table: { database, name } };
+}
+
+export function varies({ functions }: Server, name: string): boolean {
+  const facts = functions.get(name.toLowerCase());
+  return facts !== undefined && !(facts.isDeterministic ?? isKnownDeterministic(name));
 }
 
 /**
- * Refuses whatever could give another value for the same part under the same table definition.
- * `kept` are the expressions that go into the states. The rest of the tree is worked out at each refresh.
+ * Refuses whatever could give another value for the same part of the `first` table, while all definitions and all
+ * other tables stay the same. `kept` is all that goes into the states. Gives those other tables.
  */
-export async function checkDeterminism(
-  database: Database,
-  table: TableName,
-  tree: Tree,
-  kept: readonly Expression[],
-): Promise<void> {
+export async function checkKept(server: Server, first: Table, kept: readonly Node[]): Promise<Named[]> {
+  const name = findAll('call', kept).find(
+    (call) => varies(server, call.name) && !clockNamed(call.name)?.at && call.name !== 'arrayJoin',
+  )?.name;
+  const mend = name?.startsWith('dict') ? '. Call it after grouping, or join a MergeTree table' : '';
+  refuseIf(name, `${name}() may give another value for the same rows${mend}`);
+  refuseIf(
+    first.isFinal,
+    'it has FINAL, which combines the rows of different parts. Aggregate them instead, as sum() or argMax() does',
+  );
+  const subqueries = findAll('query', kept);
+  refuseIf(
+    !isRepeatable(
+      subqueries.map((root) => ({ kind: 'statement', statement: { sql: '' }, settings: [], root })),
+    ),
+    'a subquery below its aggregate may give other rows each time, as with any() or a LIMIT among ties',
+  );
+
+  const columns = findAll('column', kept);
+  const own = namedOf(server, first);
+  const others = new Set<Named>();
+  for (const table of findAll('table', kept)) {
+    const named = namedOf(server, table);
+    await checkColumns(
+      server,
+      named,
+      columns.flatMap((column) => (column.source === table.id ? column.name : [])),
+    );
+    if (table === first) continue;
+    refuseIf(
+      named === own,
+      `its aggregate reads ${own.name} twice, so new rows can alter what old ones add up to`,
+    );
+    refuseIf(
+      named.rows > own.rows,
+      `${named.name} is larger than ${own.name}. Put the large table first in FROM`,
+    );
+    others.add(named);
+  }
+  return [...others];
+}
+
+export function namedOf({ named }: Server, { name }: Table): Named {
+  const table = named.get(name);
+  if (!table) throw new Ineligible(`${name} is not a table that it names in FROM or JOIN`);
+  refuseIf(
+    !HAS_PARTS.test(table.engine),
+    `the engine of ${table.name} is ${table.engine}, and not of the MergeTree family`,
+  );
+  refuseIf(/\bUNIQUE KEY\b/.test(table.definition), `${table.name} has a unique key`);
+  return table;
+}
+
+async function checkColumns(server: Server, table: Named, used: readonly string[]): Promise<void> {
+  const { database } = server;
   const [columns = []] = (await readColumns(database, about(table))).values();
-  const used = findAll('column', kept).map(({ name }) => name);
   const virtual = used.find((name) => name.startsWith('_') && columnsReached(columns, [name]).length === 0);
   refuseIf(virtual, `it reads the virtual column ${virtual}`);
   refuseIf(
     columns.some(({ name }) => name === '_part'),
-    'its table has a column named _part',
+    `${table.name} has a column named _part`,
   );
-
-  const [filter] = await database.rows<[name: string]>({
-    sql: `SELECT name FROM system.settings
-      WHERE name IN ('additional_table_filters', 'additional_result_filter') AND value NOT IN ('', '{}')`,
-  });
-  refuseIf(filter, `the user's profile sets ${filter}`);
-
-  const functions = await readFunctions(database);
-  refuseIf(
-    functions.get('plus')?.isDeterministic === undefined,
-    'ClickHouse says which functions are deterministic only from 26.5',
-  );
-  const varies = (name: string): boolean => functions.get(name.toLowerCase())?.isDeterministic === false;
   for (const { name, isAlias, expression } of columnsReached(columns, used)) {
-    const isVarying = callsIn(expression).some(varies) || /\b(current_|localtime)/i.test(expression);
+    const isVarying =
+      callsIn(expression).some((call) => varies(server, call)) ||
+      /\b(current_|localtime|select\b)/i.test(expression);
     refuseIf(
       isVarying && (isAlias || !(await isInEveryPart(database, table, name))),
       `the column ${name} is worked out as it is read, from ${expression}`,
     );
   }
-
-  const keptCalls = new Set(findAll('call', kept));
-  const refused =
-    findAll('call', [tree]).find(
-      (call) =>
-        varies(call.name) &&
-        !clockNamed(call.name)?.at &&
-        (keptCalls.has(call) || !call.name.startsWith('dict')),
-    )?.name ??
-    // The tree shows the body of a user's function, which can be replaced at any time.
-    callsIn(tree.statement.sql).find((name) => functions.get(name.toLowerCase())?.isBuiltIn === false);
-  refuseIf(refused, `${refused}() may give another value for the same rows`);
 }
 
 function callsIn(sql: string): string[] {

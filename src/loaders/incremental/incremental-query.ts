@@ -1,30 +1,27 @@
-import type { Database, Statement } from '../../clickhouse/database.ts';
-import { quoteString } from '../../sql/quote.ts';
-import { Ineligible } from './ineligible.ts';
-import { allReadable, hasMoved, type Listing, listParts, onlyParts, type Part } from './parts.ts';
-import { digestsOf, expectSame, referenceSql } from './self-check.ts';
-import { type Split, splitQuery } from './split-query.ts';
-import {
-  type Edges,
-  foldStatement,
-  mergeStatement,
-  NOW_PARAMETER,
-  partialSql,
-  type Span,
-  timeAt,
-} from './stages.ts';
-import { StateStore } from './state-store.ts';
+import type { Bound, Database, Params, Statement } from '../../clickhouse/database.ts';
+import { hasMoved, type Listing, listTables, type Moment, onlyParts } from './parts.ts';
+import { digestsOf, expectSame, type OnlyListed, WrongStates, wrongPicksSql } from './self-check.ts';
+import { type Queries, type Split, splitQueries } from './split-query.ts';
+import { filled, NOW_PARAMETER, type Step, type StepRows } from './stages.ts';
+import { StepStates } from './step-states.ts';
 
 /** How often one refresh starts over because parts were merged under it. What it has read is not lost. */
 const ATTEMPTS = 4;
-const LAST_DATE_TIME = 2 ** 32 - 1;
+
+/** Statements to run as one, with what they need. */
+export interface Runnable extends Pick<Statement, 'externalTables'> {
+  readonly sqls: readonly string[];
+  readonly params: Params;
+}
 
 export interface Job<Answer> {
   readonly database: Database;
+  /** The values that a batch wants now. */
+  readonly values?: readonly Bound[];
   /** How long ClickHouse has worked for `database` so far. */
   busyMs(): number;
-  /** Runs the statement that gives the query's result. */
-  read(statement: Statement): Promise<Answer>;
+  /** Runs the statements that give the result. */
+  read(runnable: Runnable): Promise<Answer>;
   /** Hold the states against a full run, even if they have been before. */
   readonly check: boolean;
   /** Told the size of the parts that are read into states. */
@@ -37,138 +34,157 @@ export interface Refreshed<Answer> {
   readonly fullMs: number | undefined;
 }
 
-/** One query with its parameters, and the states kept for it. One refresh at a time. */
+/** A view or a board with its parameters, and the states kept for it. One refresh at a time. */
 export class IncrementalQuery {
-  readonly #full: Statement;
-  readonly #maxBytes: number;
   #split: Split | undefined;
+  #states: StepStates[] = [];
   #isChecked = false;
-  #store = new StateStore();
-  /** The values of the steady clock constants under which the states were read. */
-  #steadyValues = '';
-  /** The states may lack rows from before this time. It never goes back, even if the clock does. */
-  #fromSeconds = Number.NEGATIVE_INFINITY;
 
-  constructor(full: Statement, maxBytes: number) {
-    this.#full = full;
-    this.#maxBytes = maxBytes;
-  }
+  constructor(
+    private readonly queries: Queries,
+    private readonly maxBytes: number,
+  ) {}
 
   get bytes(): number {
-    return this.#store.bytes;
+    return this.#states.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   /**
-   * Gives the query's result over the parts that the table has now, or undefined if the table is changing so
-   * that only the full query can be trusted. No result is given before the states have passed a check.
+   * Gives the result over the parts that the tables have now, or undefined if they are changing so that only the
+   * full query can be trusted. No result is given before the states have passed a check.
    * Rejects with `Ineligible`, `WrongStates` or a `QueryError`.
    */
   async refresh<Answer>(job: Job<Answer>): Promise<Refreshed<Answer> | undefined> {
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-      this.#split ??= await splitQuery(job.database, this.#full);
-      const split = this.#split;
-      const limits = [...(split.window?.lower ?? []), ...(split.window?.upper ?? [])];
-      // Hashed, because two times print alike when summer time ends.
-      const clocked = [
-        ...split.steady.map((constant) => `cityHash64(${constant})`),
-        ...limits.map((limit) => `floor(toFloat64(${limit}))`),
-      ];
-      const listing = await listParts(job.database, split.table, clocked, this.#full.params);
-      if (listing.definition !== split.definition) {
+      const split = this.#split ?? (await this.#splitAfresh(job.database));
+      const moment = await listTables(
+        job.database,
+        split.tables,
+        split.steps.flatMap(clockedOf),
+        this.queries.params,
+      );
+      const listings = [...moment.listings.values()];
+      if (split.tables.some(({ id, definition }) => moment.listings.get(id)?.definition !== definition)) {
         this.#split = undefined;
-        this.#isChecked = false;
-        this.#forget();
         continue;
       }
-      if (listing.hasPendingChange) return undefined;
-      try {
-        return await this.#refreshAt(job, split, listing);
-      } catch (error) {
-        if (!hasMoved(error)) throw error;
-      }
+      if (listings.some(({ hasPendingChange }) => hasPendingChange)) return undefined;
+      const outcome = await this.#refreshAt(job, split, moment).catch((error: Error) => error);
+      const isOwnFault = outcome instanceof WrongStates || hasMoved(outcome);
+      if (outcome instanceof Error && !isOwnFault) throw outcome;
+      if ((await this.#haveOthersChanged(job.database, split, moment)) || hasMoved(outcome)) continue;
+      if (outcome instanceof Error) throw outcome;
+      this.#isChecked = true;
+      return outcome;
     }
     return undefined;
   }
 
-  async #refreshAt<Answer>(job: Job<Answer>, split: Split, listing: Listing): Promise<Refreshed<Answer>> {
-    const span = this.#followClock(split, listing);
-    const common = {
-      params: { ...this.#full.params, [NOW_PARAMETER]: listing.now },
-      maxBytes: this.#maxBytes,
-    };
-    const native = (statement: Statement): Promise<Buffer> =>
-      job.database.native({ ...statement, ...common });
+  async #splitAfresh(database: Database): Promise<Split> {
+    this.#split = await splitQueries(database, this.queries);
+    this.#states = this.#split.steps.map((step) => new StepStates(step));
+    this.#isChecked = false;
+    return this.#split;
+  }
 
-    this.#store.update(listing.parts);
-    for (const sets of this.#store.reads()) {
-      await this.#read(native, split, listing, sets);
-      job.onRead(sets.flat().reduce((sum, { rows }) => sum + rows, 0));
-      if (this.bytes > this.#maxBytes) await this.#compact(native, split);
-    }
-    await this.#compact(native, split);
-
-    const { sets } = this.#store.cover();
-    const edges: Edges | undefined = span && { ...span, parts: onlyParts(listing, listing.parts) };
-    const answer = await job.read({ ...mergeStatement(split, sets, edges), params: common.params });
-    if (this.#isChecked && !job.check) return { answer, fullMs: undefined };
-
-    const whole = mergeStatement({ ...split, final: { ...split.final, limits: '' } }, sets, edges);
-    const merged = await digestsOf(job.database, split.precisions, { ...whole, ...common });
-    const beforeMs = job.busyMs();
-    const full = await digestsOf(job.database, split.precisions, {
-      ...common,
-      sql: referenceSql(split.written, onlyParts(listing, listing.parts)),
+  async #refreshAt<Answer>(job: Job<Answer>, split: Split, moment: Moment): Promise<Refreshed<Answer>> {
+    const { batchBy } = this.queries;
+    const paramsFor = (values = job.values): Params => ({
+      ...this.queries.params,
+      ...(batchBy !== undefined && { [batchBy]: `[${values}]` }),
+      [NOW_PARAMETER]: moment.now,
     });
-    expectSame(merged, full);
-    this.#isChecked = true;
-    return { answer, fullMs: job.busyMs() - beforeMs };
-  }
-
-  /** Starts afresh when a steady constant has changed, as at midnight. Gives the window's whole buckets. */
-  #followClock({ steady, window }: Split, { values }: Listing): Span | undefined {
-    const steadyValues = JSON.stringify(values.slice(0, steady.length));
-    if (steadyValues !== this.#steadyValues) this.#forget();
-    this.#steadyValues = steadyValues;
-    if (!window) return undefined;
-
-    const limits = values.slice(steady.length).map((value) => Number.parseFloat(value));
-    if (!limits.every((seconds) => seconds > 0 && seconds + window.bucketSeconds < LAST_DATE_TIME)) {
-      throw new Ineligible('its window reaches beyond the years 1970 to 2105');
+    const clock = [...moment.values];
+    const rows: StepRows[] = [];
+    for (const step of split.steps) {
+      const states = this.#states[step.id] as StepStates;
+      const own = clock.splice(0, clockedOf(step).length);
+      const steady = own.splice(0, step.steady.length);
+      rows.push(
+        await states.refresh({
+          listing: moment.listings.get(step.table.id) as Listing,
+          basis: JSON.stringify([steady, contentsOf(step, moment)]),
+          limits: own.map(Number.parseFloat),
+          values: job.values ?? [],
+          maxBytes: this.maxBytes - (this.bytes - states.bytes),
+          native: ({ sql, externalTables }, values) =>
+            job.database.native({
+              sql: `${sql} ${split.settings}`,
+              externalTables,
+              params: paramsFor(values),
+              maxBytes: this.maxBytes,
+            }),
+          onRead: job.onRead,
+        }),
+      );
     }
-    const starts = limits.map((seconds) => seconds - (seconds % window.bucketSeconds));
-    const lower = starts.slice(0, window.lower.length).map((seconds) => seconds + window.bucketSeconds);
-    this.#fromSeconds = Math.max(this.#fromSeconds, ...lower);
-    return { fromSeconds: this.#fromSeconds, untilSeconds: Math.min(...starts.slice(lower.length)) };
+    const common = { params: paramsFor(), externalTables: rows.map(({ table }) => table) };
+    const answer = await job.read({
+      ...common,
+      sqls: split.templates.map((template) => filled(template, rows)),
+    });
+    if (this.#isChecked && !job.check) return { answer, fullMs: undefined };
+    return { answer, fullMs: await check(job, split, moment, rows, { ...common, maxBytes: this.maxBytes }) };
   }
 
-  async #read(native: Database['native'], split: Split, listing: Listing, sets: Part[][]): Promise<void> {
-    const tagged = sets.map((parts) => ({ parts, tag: this.#store.newTag() }));
-    const names = sets.flat().map(({ name }) => quoteString(name));
-    const tags = tagged.flatMap(({ parts, tag }) => parts.map(() => tag));
-    const tag = sets.length === 1 ? `${tags[0]}` : `transform(_part, [${names}], [${tags}], 0)`;
-    const conditions = [onlyParts(listing, sets.flat()), allReadable(listing, sets.flat())];
-    if (split.window?.lower.length) {
-      conditions.push(`${split.window.time} >= ${timeAt(split.window, this.#fromSeconds)}`);
-    }
-    const data = await native({ sql: partialSql(split, tag, conditions) });
-    for (const { parts, tag } of tagged) {
-      this.#store.add({ tag, data, partIds: parts.map(({ id }) => id), isFold: false });
-    }
+  /** A table that is joined is read as it is at each statement. So it must be the same after them as it was before. */
+  async #haveOthersChanged(database: Database, { steps }: Split, before: Moment): Promise<boolean> {
+    const others = [...new Set(steps.flatMap((step) => step.others))];
+    if (others.length === 0) return false;
+    const after = await listTables(database, others);
+    const changed = steps.filter((step) => contentsOf(step, after) !== contentsOf(step, before));
+    for (const { id } of changed) this.#states[id]?.forget();
+    return changed.length > 0;
   }
+}
 
-  async #compact(native: Database['native'], split: Split): Promise<void> {
-    const sets = this.#store.foldable();
-    if (sets.length > 0) {
-      const tag = this.#store.newTag();
-      const data = await native(foldStatement(split, sets, tag, this.#fromSeconds));
-      this.#store.add({ tag, data, partIds: sets.flatMap(({ partIds }) => partIds), isFold: true });
-    }
-    this.#store.trim(this.#maxBytes);
-    if (this.bytes > this.#maxBytes) throw new Ineligible('its states are too large to keep');
-  }
+/** What the listing must work out for a step: its steady constants, and then its window's bounds. */
+function clockedOf({ steady, window }: Step): string[] {
+  return [
+    // Hashed, because two times print alike when summer time ends.
+    ...steady.map((constant) => `cityHash64(${constant})`),
+    ...[...(window?.lower ?? []), ...(window?.upper ?? [])].map((limit) => `floor(toFloat64(${limit}))`),
+  ];
+}
 
-  #forget(): void {
-    this.#store = new StateStore();
-    this.#fromSeconds = Number.NEGATIVE_INFINITY;
+/** Stands for the rows of a step's other tables. */
+function contentsOf({ others }: Step, { listings }: Moment): string {
+  return JSON.stringify(
+    others.map(({ id }) => {
+      const { definition, hasPendingChange, parts } = listings.get(id) as Listing;
+      return [definition, hasPendingChange, parts.map((part) => part.id).sort()];
+    }),
+  );
+}
+
+/** Rejects with `WrongStates`. Gives how long the SQL as it was written took. */
+async function check(
+  { database, busyMs }: Job<unknown>,
+  { steps, checks }: Split,
+  { listings }: Moment,
+  rows: readonly StepRows[],
+  common: Omit<Statement, 'sql'>,
+): Promise<number> {
+  const onlyListed: OnlyListed = (id, part) => {
+    const listing = steps.some(({ table }) => table.id === id) ? listings.get(id) : undefined;
+    return listing && onlyParts(listing, listing.parts, part);
+  };
+  let fullMs = 0;
+  for (const { merged, written, precisions } of checks) {
+    const fromStates = await digestsOf(database, precisions, { ...common, sql: filled(merged, rows) });
+    const beforeMs = busyMs();
+    const inFull = await digestsOf(database, precisions, {
+      ...common,
+      externalTables: [],
+      sql: written(onlyListed),
+    });
+    fullMs += busyMs() - beforeMs;
+    expectSame(fromStates, inFull);
   }
+  for (const step of steps) {
+    const sql = wrongPicksSql(step, onlyListed(step.table.id, step.part) as string);
+    const wrong = sql ? await database.rows({ ...common, sql: filled(sql, rows) }) : [];
+    if (wrong.length > 0) throw new WrongStates('the states pick another row than the full query can');
+  }
+  return fullMs;
 }

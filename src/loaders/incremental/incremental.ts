@@ -1,22 +1,39 @@
 import { LRUCache } from 'lru-cache';
-import type { Database, Params, Statement } from '../../clickhouse/database.ts';
+import type { Bound, Database, Params } from '../../clickhouse/database.ts';
 import { digest } from '../../digest.ts';
 import type { Session } from '../../guard/session.ts';
-import type { ReadLimits, Row, ViewPlan } from '../../plans/plan.ts';
+import type { PanelPlan, Row } from '../../plans/plan.ts';
 import type { Services } from '../../services.ts';
 import { CostModel } from './cost-model.ts';
-import { IncrementalQuery } from './incremental-query.ts';
+import { IncrementalQuery, type Runnable } from './incremental-query.ts';
 import { reasonOf } from './ineligible.ts';
 import { createMetrics } from './metrics.ts';
 import { WrongStates } from './self-check.ts';
-import { splitQuery } from './split-query.ts';
+import { splitQueries } from './split-query.ts';
 
-/** Gives the rows of a view's SQL for one set of parameters: by running it, or incrementally. */
-export type RowSource = (session: Session, params: Params, limits: ReadLimits) => Promise<Row[]>;
+/** A view's statement, or those of a board's selected panels. */
+export interface Refreshable {
+  readonly name: string;
+  readonly fingerprint: string;
+  readonly sqls: readonly string[];
+  readonly batchBy: string | undefined;
+  readonly isAllowed: boolean;
+}
+
+export interface Reading {
+  readonly session: Session;
+  readonly params: Params;
+  /** Those in the parameter of a batch. */
+  readonly values?: readonly Bound[];
+  /** Runs the statements as they were written, or others with the same columns. Gives the rows of each. */
+  read(runnable: Runnable): Promise<Row[][]>;
+}
+
+/** Gives the rows of each statement: from kept aggregate states where that is sure and faster, else by running them. */
+export type RowSource = (reading: Reading) => Promise<Row[][]>;
 
 export interface Incremental {
-  /** The view's rows: from kept aggregate states where that is sure and faster, else by the full query. */
-  rowsFor(plan: ViewPlan): RowSource;
+  rowsFor(refreshable: Refreshable): RowSource;
   close(): void;
 }
 
@@ -35,31 +52,28 @@ export function createIncremental({ settings, log, registry }: Services): Increm
   const metrics = createMetrics(registry, () => queries.calculatedSize - queries.size);
   const refreshing = new Set<string>();
 
-  function rowsFor(plan: ViewPlan): RowSource {
-    const view = plan.definition.name;
-    let isOn = plan.definition.incremental;
+  function rowsFor({ name: view, fingerprint, sqls, batchBy, isAllowed }: Refreshable): RowSource {
+    let isOn = isAllowed;
 
     /** Undefined where the full query has to answer. */
-    async function fromStates(
-      key: string,
-      costs: CostModel,
-      session: Session,
-      full: Statement,
-    ): Promise<Row[] | undefined> {
-      const query = queries.get(key) ?? new IncrementalQuery(full, settings.stateBytes / 2);
+    async function fromStates(key: string, costs: CostModel, reading: Reading): Promise<Row[][] | undefined> {
+      const { session, params, values, read } = reading;
+      const query =
+        queries.get(key) ?? new IncrementalQuery({ sqls, params, batchBy }, settings.stateBytes / 2);
       const beforeMs = session.busyMs;
       refreshing.add(key);
       try {
         const refreshed = await query.refresh({
           database: session,
+          values,
           busyMs: () => session.busyMs,
-          read: (statement) => plan.read(session, { ...full, ...statement }),
+          read,
           check: costs.isCheckDue(Date.now()),
           onRead: (rows) => metrics.rowsRead.inc({ view }, rows),
         });
         const tookMs = session.busyMs - beforeMs;
-        if (refreshed?.fullMs) costs.checked(refreshed.fullMs, Date.now());
-        else if (refreshed) costs.refreshed(tookMs);
+        if (refreshed?.fullMs) costs.checked(refreshed.fullMs, Date.now(), values);
+        else if (refreshed) costs.refreshed(tookMs, values);
         else costs.wasted(tookMs);
         if (!costs.isFaster) giveUp(costs, 'its states are no faster');
         return refreshed?.answer;
@@ -72,7 +86,7 @@ export function createIncremental({ settings, log, registry }: Services): Increm
         refreshing.delete(key);
         // The cache takes a value's size only when it is added.
         queries.delete(key);
-        if (costs.isWorthTrying(Date.now())) queries.set(key, query);
+        if (costs.isWorthTrying(Date.now(), values)) queries.set(key, query);
       }
     }
 
@@ -91,24 +105,22 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       return error.message;
     }
 
-    return async (session, params, limits) => {
-      const full = { sql: plan.sql, params, ...limits };
-      const key = digest(plan.fingerprint, params);
+    return async (reading) => {
+      const { session, params, values } = reading;
+      const key = digest(fingerprint, { ...params, [batchBy ?? '']: undefined });
       const costs = costModels.get(key) ?? new CostModel();
-      const isTried = isOn && costs.isWorthTrying(Date.now()) && !refreshing.has(key);
-      const merged = isTried ? await fromStates(key, costs, session, full) : undefined;
+      const isTried = isOn && costs.isWorthTrying(Date.now(), values) && !refreshing.has(key);
+      const merged = isTried ? await fromStates(key, costs, reading) : undefined;
       metrics.loads.inc({ view, mode: merged ? 'incremental' : 'full' });
       if (merged) return merged;
 
       // The wait for a slot is no part of `busyMs`. States would only make the queue longer.
       const { busyMs, rowsRead } = session;
-      const rows = await plan.read(session, full);
-      const isSlow =
-        isOn &&
-        !isTried &&
-        costs.ranInFull(session.busyMs - busyMs, rows.length, session.rowsRead - rowsRead);
-      if (isSlow) costModels.set(key, costs);
-      return rows;
+      const found = await reading.read({ sqls, params });
+      const rows = found.reduce((sum, { length }) => sum + length, 0);
+      const run = { tookMs: session.busyMs - busyMs, rows, rowsRead: session.rowsRead - rowsRead };
+      if (isOn && !isTried && costs.ranInFull(run, values)) costModels.set(key, costs);
+      return found;
     };
   }
 
@@ -121,11 +133,12 @@ export function createIncremental({ settings, log, registry }: Services): Increm
   };
 }
 
-/** "incremental", or why the view runs in full. */
-export async function explainIncremental(database: Database, plan: ViewPlan): Promise<string> {
-  if (!plan.definition.incremental) return 'in full: it has incremental: false';
+/** "incremental", or why the view or panel runs in full. */
+export async function explainIncremental(database: Database, plan: PanelPlan): Promise<string> {
+  const { incremental, batchBy } = plan.definition;
+  if (!incremental) return 'in full: it has incremental: false';
   try {
-    await splitQuery(database, { sql: plan.sql, params: plan.sampleParams });
+    await splitQueries(database, { sqls: [plan.sql], params: plan.sampleParams, batchBy });
     return 'incremental';
   } catch (error) {
     const reason = reasonOf(error);

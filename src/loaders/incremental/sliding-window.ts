@@ -1,8 +1,8 @@
 import { clockConstantsIn, withClockAt } from '../../analysis/clock.ts';
-import { print } from '../../analysis/print.ts';
 import type { Expression } from '../../analysis/tree.ts';
 import type { Database, Params } from '../../clickhouse/database.ts';
 import { Ineligible } from './ineligible.ts';
+import { sqlOf } from './print-query.ts';
 
 /** Bounds on one time that move with the clock, as in `ts >= now() - INTERVAL 1 HOUR`. */
 export interface SlidingWindow {
@@ -41,15 +41,17 @@ export async function readClockUse(
   const moves = (node: Expression): boolean =>
     printedConstantsIn([node]).some((constant) => moving.has(constant));
   const steady = constants.filter((constant) => !moving.has(constant));
-  const filters = conditions.filter((condition) => !moves(condition)).map((condition) => print(condition));
+  const filters = conditions.filter((condition) => !moves(condition)).map((condition) => sqlOf(condition));
   if (moving.size === 0) return { steady, filters, window: undefined };
 
   const sliding = conditions.filter(moves);
   const bounds = sliding.flatMap((condition) => boundOf(condition, moving) ?? []);
   const time = bounds[0]?.time;
-  const ofTime = bounds.filter((bound) => time && print(bound.time) === print(time));
+  const ofTime = bounds.filter((bound) => time && sqlOf(bound.time) === sqlOf(time));
   if (!time || ofTime.length < sliding.length || [time, ...others].some(moves)) {
-    throw new Ineligible('it reads the clock other than to bound one time column in WHERE');
+    throw new Ineligible(
+      'it reads the clock other than to bound one time column in WHERE. Round the other times, as toStartOfHour(now()) does',
+    );
   }
   const type = timeTypeOf(time);
   if (!type || !bounds.every(({ limit }) => timeTypeOf(limit))) {
@@ -63,22 +65,22 @@ export async function readClockUse(
     );
   }
   const side = (isLower: boolean): string[] =>
-    bounds.flatMap((bound) => (bound.isLower === isLower ? print(bound.limit) : []));
+    bounds.flatMap((bound) => (bound.isLower === isLower ? sqlOf(bound.limit) : []));
   const [lower, upper] = [side(true), side(false)];
   const spanSeconds = Math.min(...lower.map((limit) => moving.get(limit) ?? 0));
   const bucketSeconds = lower.length
     ? (BUCKET_SECONDS.findLast((seconds) => seconds * BUCKETS_IN_WINDOW <= spanSeconds) ?? 1)
     : OPEN_WINDOW_BUCKET_SECONDS;
-  const printed = sliding.map((condition) => print(condition));
+  const printed = sliding.map((condition) => sqlOf(condition));
   return {
     steady,
     filters,
-    window: { time: print(time), type, conditions: printed, lower, upper, bucketSeconds },
+    window: { time: sqlOf(time), type, conditions: printed, lower, upper, bucketSeconds },
   };
 }
 
 function printedConstantsIn(expressions: readonly Expression[]): string[] {
-  return [...new Set(clockConstantsIn(expressions).map((call) => print(call)))];
+  return [...new Set(clockConstantsIn(expressions).map((call) => sqlOf(call)))];
 }
 
 function timeTypeOf(node: Expression): string | undefined {
@@ -116,6 +118,6 @@ function boundOf(
   const [left, right] = condition.args as [Expression, Expression];
   const isGreater = condition.name.startsWith('greater');
   const isStrict = !condition.name.endsWith('OrEquals');
-  if (moving.has(print(right))) return { time: left, limit: right, isLower: isGreater, isStrict };
-  return moving.has(print(left)) ? { time: right, limit: left, isLower: !isGreater, isStrict } : undefined;
+  if (moving.has(sqlOf(right))) return { time: left, limit: right, isLower: isGreater, isStrict };
+  return moving.has(sqlOf(left)) ? { time: right, limit: left, isLower: !isGreater, isStrict } : undefined;
 }

@@ -1,109 +1,153 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type Precision, precisionOf } from '../../analysis/aggregates.ts';
-import type { TableName } from '../../analysis/defaults.ts';
-import { aliasOf, print } from '../../analysis/print.ts';
 import { readOwnTree } from '../../analysis/read-tree.ts';
-import type { Call, Expression, Limit, Query } from '../../analysis/tree.ts';
-import { findAll } from '../../analysis/walk.ts';
-import type { Database, Statement } from '../../clickhouse/database.ts';
+import type { Query, Source } from '../../analysis/tree.ts';
+import { findAll, isAggregating, nodesOf } from '../../analysis/walk.ts';
+import type { Database, Params, Statement } from '../../clickhouse/database.ts';
 import { describeColumns } from '../../plans/describe-columns.ts';
-import { quoteIdentifier } from '../../sql/quote.ts';
-import { checkDeterminism, checkForm } from './eligibility.ts';
-import { Ineligible } from './ineligible.ts';
-import { listParts } from './parts.ts';
-import { readClauses } from './self-check.ts';
-import { readClockUse } from './sliding-window.ts';
-import {
-  combine,
-  type FinalStage,
-  mergeStatement,
-  NOW_PARAMETER,
-  partialSql,
-  type Stages,
-} from './stages.ts';
+import { quoteString } from '../../sql/quote.ts';
+import { edited, rangeOf, type Select, selectsIn, standingAlone } from '../../sql/selects.ts';
+import { splitSettings } from '../../sql/statements.ts';
+import { textOf } from '../../sql/tokens.ts';
+import { checkText, readServer } from './eligibility.ts';
+import { AboveAggregate } from './flatten.ts';
+import { Ineligible, refuseIf } from './ineligible.ts';
+import { type Named, openViews } from './open-views.ts';
+import { listTables } from './parts.ts';
+import { queryOf, unprintable } from './print-query.ts';
+import { type Check, planCheck } from './self-check.ts';
+import { attemptStep, type Splitting } from './split-step.ts';
+import { filled, NOW_PARAMETER, pinClock, type Step, stepRowsOf } from './stages.ts';
 
-/** An eligible query, taken apart. It holds for one set of parameters and one definition of its table. */
-export interface Split extends Stages {
-  /** Constants such as `today()`. States hold only while these keep their values. */
-  readonly steady: readonly string[];
-  readonly table: TableName;
-  readonly definition: string;
-  /** The clauses of the query as it was written, for holding results against. */
-  readonly written: readonly string[];
-  /** Of each column of the result. */
-  readonly precisions: readonly Precision[];
+// Each SELECT that aggregates one table's rows becomes a *step*, whose states are kept. In the statement it is
+// replaced with a SELECT that merges those states. All else stays as it was written, and runs at each refresh.
+
+/** The statements of one refresh: a view's, or one for each panel of a board. */
+export interface Queries {
+  readonly sqls: readonly string[];
+  readonly params: Params;
+  readonly batchBy?: string;
 }
 
-/** Rejects with `Ineligible` unless merging kept states is sure to give what the query gives. */
-export async function splitQuery(database: Database, { sql, params }: Statement): Promise<Split> {
-  const { table } = checkForm(await readOwnTree(database, { sql, params }));
-  // The table is listed before all that depends on its definition, so that a later change to that is noticed.
-  const { definition, now } = await listParts(database, table);
-  const tree = await readOwnTree(database, { sql, params });
-  const { query } = checkForm(tree);
+/** Eligible statements, taken apart. It holds for one set of parameters, but for `batchBy`, and one definition of its tables. */
+export interface Split {
+  /** The statements, with a placeholder for each step's states. */
+  readonly templates: readonly string[];
+  readonly steps: readonly Step[];
+  readonly checks: readonly Check[];
+  /** The steps' tables, and the views that were written out. */
+  readonly tables: readonly Named[];
+  /** The closing SETTINGS clause of a lone statement, which holds for its steps too. */
+  readonly settings: string;
+}
 
-  const conditions = [...query.prewhere, ...query.where];
-  const calls = findAll('call', [query]).filter(({ role }) => role === 'aggregate');
-  const aggregates = [...new Map(calls.map((call) => [print(call), call])).values()];
-  const others = [...query.groupBy, ...calls.flatMap(({ parameters, args }) => [...parameters, ...args])];
-  await checkDeterminism(database, table, tree, [...conditions, ...others]);
+/** One statement with its steps replaced, and why any others that aggregate were left. */
+interface Rewritten {
+  readonly template: string;
+  readonly checks: readonly Check[];
+  readonly refusals: readonly Ineligible[];
+}
 
-  const describe = (statement: Statement): ReturnType<typeof describeColumns> =>
-    describeColumns(database, { ...statement, params: { ...params, [NOW_PARAMETER]: now } });
-  const { steady, window, filters } = await readClockUse(database, params, conditions, others);
-  const from = `${quoteIdentifier(table.database)}.${quoteIdentifier(table.name)} AS ${aliasOf(query.from.id)}`;
-  const partial = { from, filters, keys: query.groupBy.map((key) => print(key)), aggregates, window };
-  const states = await describe({ sql: partialSql(partial, '0', []) });
-  const columns = await describe({ sql });
-  const stages = {
-    ...partial,
-    final: finalStage(query, columns, aggregates),
-    structure: states.map(({ name, type }) => `${name} ${type}`).join(),
-  };
-  if (!isDeepStrictEqual(columns, await describe(mergeStatement(stages, [], undefined)))) {
-    throw new Ineligible('its merged states would not have the same column types');
+/** Rejects with `Ineligible` unless the templates, over kept states, are sure to give what the statements give. */
+export async function splitQueries(
+  database: Database,
+  { sqls, params: own, batchBy }: Queries,
+): Promise<Split> {
+  const server = await readServer(database);
+  const params = { ...own, [NOW_PARAMETER]: String(Math.floor(Date.now() / 1000)) };
+  const splitting: Splitting = { server, params, batchBy, steps: [] };
+  const all: Rewritten[] = [];
+  for (const sql of sqls) all.push(await rewrite(splitting, sql));
+
+  const { steps } = splitting;
+  const rows = steps.map((step) => stepRowsOf(step, []));
+  for (const [at, { template, refusals }] of all.entries()) {
+    const statement = { sql: filled(template, rows), params, externalTables: rows.map(({ table }) => table) };
+    await checkRest(splitting, statement, refusals.at(-1));
+    const [written, merged] = await Promise.all(
+      [{ sql: sqls[at] as string, params }, statement].map((one) => describeColumns(database, one)),
+    );
+    refuseIf(
+      !isDeepStrictEqual(written, merged),
+      'its merged states would not have the same columns. Name each with AS',
+    );
   }
-  const precisions = query.columns.map(({ value }, at) => precisionOf(value, columns[at]?.type ?? ''));
-  return { ...stages, steady, table, definition, written: await readClauses(database, sql), precisions };
+  const views = [...server.named.values()].filter(({ engine }) => engine === 'View');
+  const tables = [...new Set([...steps.flatMap(({ table, others }) => [table, ...others]), ...views])];
+  await listTables(database, tables);
+  return {
+    templates: all.map(({ template }) => template),
+    steps,
+    checks: all.flatMap(({ checks }) => checks),
+    tables,
+    settings: sqls.length === 1 ? splitSettings(sqls[0] as string).settings : '',
+  };
 }
 
-/** The clauses after GROUP BY, reading the keys and the merged aggregates from the states instead of from the table. */
-function finalStage(
-  query: Query,
-  columns: readonly { name: string }[],
-  aggregates: readonly Call[],
-): FinalStage {
-  const [keys, calls] = [query.groupBy, aggregates].map((nodes) => nodes.map((node) => print(node))) as [
-    string[],
-    string[],
-  ];
-  const overStates = (expression: Expression): string =>
-    print(expression, (node) => {
-      const text = print(node);
-      if (node.kind === 'call' && calls.includes(text))
-        return combine(node, 'Merge', `__state${calls.indexOf(text)}`);
-      // A constant stays as it is, since some functions take nothing else.
-      if (keys.includes(text) && findAll('column', [node]).length > 0) return `__key${keys.indexOf(text)}`;
-      if (node.kind === 'column')
-        throw new Ineligible(`it reads ${node.name} outside its keys and aggregates`);
-      return undefined;
-    });
-  const clause = (keyword: string, items: readonly string[], separator = ', '): string =>
-    items.length > 0 ? `${keyword} ${items.join(separator)}` : '';
-  const limitOf = ({ count, offset }: Limit): string =>
-    `${count ? `LIMIT ${print(count)}` : ''} ${offset ? `OFFSET ${print(offset)}` : ''}`;
+async function rewrite(splitting: Splitting, written: string): Promise<Rewritten> {
+  const { server, params } = splitting;
+  const { database } = server;
+  const [formatted] = await database.rows<[string]>({ sql: `SELECT formatQuery(${quoteString(written)})` });
+  const whole = await openViews(database, String(formatted), server.currentDatabase, server.named);
+  checkText(whole, server);
+  const { query: sql, settings } = splitSettings(whole);
+  const edits: { start: number; end: number; text: string }[] = [];
+  const [checks, refusals]: [Check[], Ineligible[]] = [[], []];
 
-  const items = query.columns.map(
-    ({ value }, at) => `${overStates(value)} AS ${quoteIdentifier(columns[at]?.name ?? '')}`,
-  );
-  const sorts = query.orderBy.map(({ value, order, fill }) => {
-    const bounds = [...(fill ?? [])].map(([keyword, bound]) => `${keyword} ${print(bound)}`);
-    return `${overStates(value)} ${order}${fill ? ` WITH FILL ${bounds.join(' ')}` : ''}`;
-  });
-  const { limitBy, limit } = query;
-  return {
-    select: clause(query.isDistinct ? 'SELECT DISTINCT' : 'SELECT', items),
-    havingAndOrder: `${clause('HAVING', query.having.map(overStates), ' AND ')} ${clause('ORDER BY', sorts)}`,
-    limits: `${limitOf(limitBy)} ${clause('BY', limitBy.keys.map(overStates))} ${limitOf(limit)} ${limit.withTies ? 'WITH TIES' : ''}`,
-  };
+  for (const select of selectsIn(sql)) {
+    const { start, end } = rangeOf(select.tokens);
+    if (edits.some((edit) => edit.start <= start && end <= edit.end)) continue;
+    const alone = { sql: standingAlone(select, textOf(sql, select.tokens)), params };
+    const query = await queryIn(database, alone, select);
+    if (!query) continue;
+    const outcome = query instanceof Ineligible ? query : await attemptStep(splitting, query);
+    if (outcome instanceof Ineligible) {
+      if (!(outcome instanceof AboveAggregate)) refusals.push(outcome);
+      continue;
+    }
+    const columns = await describeColumns(database, alone);
+    const named = outcome.query.columns.map(({ value }, at) => ({ value, name: columns[at]?.name ?? '' }));
+    const merged = { ...outcome, query: { ...outcome.query, columns: named } };
+    const text = queryOf(merged.query, merged.from);
+    // Its WITH clause stays for the rest of a union, and must not meet the new aliases.
+    edits.push({ start, end, text: select.own ? `SELECT * FROM (${text})` : text });
+    checks.push(planCheck(server, { sql, select, query: query as Query, columns }, merged));
+  }
+  if (edits.length === 0) throw refusals.at(-1) ?? new Ineligible('it does not aggregate');
+  return { template: pinClock(`${edited(sql, edits)} ${settings}`.trim()), checks, refusals };
+}
+
+/** Undefined if the SELECT does not aggregate. */
+async function queryIn(
+  database: Database,
+  alone: Statement,
+  select: Select,
+): Promise<Query | Ineligible | undefined> {
+  const { root } = await readOwnTree(database, alone);
+  const query = select.outer.reduce<Source>((outer) => (outer.kind === 'query' ? outer.from : outer), root);
+  if (query.kind !== 'query') return unprintable(query);
+  if (!isAggregating(query)) return undefined;
+  // A bare INTERPOLATE takes every column, and the tree does not show it.
+  const interpolates = select.tokens.some(({ text }) => text === 'INTERPOLATE');
+  return interpolates ? new Ineligible('it has INTERPOLATE. Move WITH FILL to an outer SELECT') : query;
+}
+
+/** What is left must be worth leaving, and must not see a step's table at another moment than its states do. */
+async function checkRest(
+  { server, steps }: Splitting,
+  statement: Statement,
+  refusal: Ineligible | undefined,
+): Promise<void> {
+  const tree = await readOwnTree(server.database, statement);
+  for (const node of findAll('unknown', [tree])) throw unprintable(node);
+  const mostRows = Math.max(...steps.map(({ table }) => table.rows));
+  // What `dictGet` and `joinGet` look into has rows of its own.
+  const read = nodesOf([tree], ({ kind }) => kind === 'generated');
+  for (const { name } of read.filter((node) => node.kind === 'table' || node.kind === 'opaque')) {
+    const table = server.named.get(name);
+    const isOwn = table && !/^(View|Merge|Distributed|Buffer|Alias|MaterializedView)$/.test(table.engine);
+    if (!isOwn && !name.startsWith('system.'))
+      throw refusal ?? new Ineligible(`it reads ${name}, which may stand for the table that it aggregates`);
+    if (steps.some((step) => step.table === table) || (table?.rows ?? 0) > mostRows)
+      throw refusal ?? new Ineligible(`it also reads ${table?.name} outside an aggregate`);
+  }
 }

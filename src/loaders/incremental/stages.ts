@@ -1,8 +1,9 @@
 import { withClockAt } from '../../analysis/clock.ts';
-import { print } from '../../analysis/print.ts';
 import type { Call } from '../../analysis/tree.ts';
 import type { Statement } from '../../clickhouse/database.ts';
 import { quoteString } from '../../sql/quote.ts';
+import type { Named } from './open-views.ts';
+import { sqlOf } from './print-query.ts';
 import type { SlidingWindow } from './sliding-window.ts';
 
 /** All statements of one refresh read the clock from this parameter, so that they agree on the time. */
@@ -12,27 +13,31 @@ export function pinClock(sql: string): string {
   return withClockAt(`{${NOW_PARAMETER}:DateTime64(6)}`, sql);
 }
 
-/** The stage that turns a table's rows into states. */
-interface PartialStage {
+/** How a table's rows become states. */
+export interface PartialStage {
   readonly from: string;
-  /** The query's conditions, but for those of the window. */
+  /** The table's `_part`, as SQL. */
+  readonly part: string;
+  /** The conditions, but for those of the window. */
   readonly filters: readonly string[];
   readonly keys: readonly string[];
   readonly aggregates: readonly Call[];
   readonly window: SlidingWindow | undefined;
 }
 
-/** The clauses that turn merged states into the result, as SQL. */
-export interface FinalStage {
-  readonly select: string;
-  readonly havingAndOrder: string;
-  readonly limits: string;
-}
-
-export interface Stages extends PartialStage {
+/** One aggregation of one table's rows, for which states are kept. */
+export interface Step extends PartialStage {
+  /** Its position among the steps of a query. */
+  readonly id: number;
+  readonly table: Named;
+  /** What its rows are joined to or filtered by. States hold only while these have the same parts. */
+  readonly others: readonly Named[];
+  /** Constants such as `today()`. States hold only while these keep their values. */
+  readonly steady: readonly string[];
   /** The columns of the states: `__set`, `__bucket`, each `__keyN` and each `__stateN`. */
   readonly structure: string;
-  readonly final: FinalStage;
+  /** If it keeps only the rows of a batch's values: the same condition on its states. */
+  readonly batchFilter: string | undefined;
 }
 
 /** The states of one set of parts. Several sets may share their `data`, in which the `tag` marks their rows. */
@@ -47,14 +52,42 @@ export interface Span {
   readonly untilSeconds: number;
 }
 
-/** An aggregate with a combinator, such as `quantileState(0.9)(x)`. */
-export function combine(
-  call: Call,
-  combinator: string,
-  args = call.args.map((arg) => print(arg)).join(', '),
-): string {
-  const parameters = call.parameters.map((parameter) => print(parameter)).join(', ');
-  return `${call.name}${combinator}${parameters && `(${parameters})`}(${args})`;
+/** For a sliding window: the rows outside its whole buckets are read again, from the parts that `parts` keeps. */
+export interface Edges extends Span {
+  readonly parts: string;
+}
+
+/** A step's states at one moment: a subquery that gives them, and the table that must be sent with it. */
+export interface StepRows {
+  readonly sql: string;
+  readonly table: NonNullable<Statement['externalTables']>[number];
+}
+
+/** Stands for a step's states in a template. SQL that ClickHouse has formatted has no such character of its own. */
+export function placeholderOf({ id }: Pick<Step, 'id'>): string {
+  return `(\0${id}\0)`;
+}
+
+/** `rows` are in the order of the steps. */
+export function filled(template: string, rows: readonly StepRows[]): string {
+  return template.replace(/\0(\d+)\0/g, (_, id) => (rows[id] as StepRows).sql);
+}
+
+/** An aggregate that gives its state for its rows, such as `quantileState(0.9)(x)`. */
+function stateOf(call: Call): string {
+  const name = /Merge(If)?$/.test(call.name)
+    ? call.name.replace(/Merge(?=(If)?$)/, 'MergeState')
+    : `${call.name}State`;
+  return applied(name, call, call.args.map(sqlOf).join(', '));
+}
+
+/** The aggregate at a position, over its states. */
+export function mergedOf(call: Call, at: number, combinator: 'Merge' | 'MergeState' = 'Merge'): string {
+  return applied(call.name.replace(/Merge(If)?$/, '') + combinator, call, `__state${at}`);
+}
+
+function applied(name: string, { parameters }: Call, args: string): string {
+  return `${name}${parameters.length > 0 ? `(${parameters.map(sqlOf).join(', ')})` : ''}(${args})`;
 }
 
 /**
@@ -72,58 +105,54 @@ export function partialSql(stage: PartialStage, tag: string, conditions: readonl
     `toUInt32(${tag}) AS __set`,
     `${window ? `intDiv(toInt64(${window.time}), ${window.bucketSeconds})` : '0'} AS __bucket`,
     ...keys.map((key, at) => `${key} AS __key${at}`),
-    ...aggregates.map((call, at) => `${combine(call, 'State')} AS __state${at}`),
+    ...aggregates.map((call, at) => `${stateOf(call)} AS __state${at}`),
   ];
   return pinClock(`SELECT ${columns.join(', ')} FROM ${stage.from}
     WHERE ${[...stage.filters, ...conditions].join(' AND ') || 1}
-    GROUP BY ${['__set', '__bucket', ...keyColumns(stage)].join()}`);
+    GROUP BY ${['__set', '__bucket', ...keyColumnsOf(stage)].join()}`);
 }
 
 /** Merges several sets' states into one set's, leaving out the buckets that the window has left behind. */
 export function foldStatement(
-  stages: Stages,
+  step: Step,
   sets: readonly States[],
   tag: number,
   fromSeconds: number,
 ): Statement {
-  const grouping = ['__bucket', ...keyColumns(stages)];
-  const states = stages.aggregates.map(
-    (call, at) => `${combine(call, 'MergeState', `__state${at}`)} AS __state${at}`,
-  );
-  const kept = keptSql(stages, sets, { fromSeconds, untilSeconds: Number.POSITIVE_INFINITY });
+  const grouping = ['__bucket', ...keyColumnsOf(step)];
+  const states = step.aggregates.map((call, at) => `${mergedOf(call, at, 'MergeState')} AS __state${at}`);
+  const { sql, table } = keptRows(step, sets, { fromSeconds, untilSeconds: Number.POSITIVE_INFINITY });
   return {
     sql: pinClock(
-      `SELECT ${[`toUInt32(${tag}) AS __set`, ...grouping, ...states].join()} FROM (${kept}) GROUP BY ${grouping.join()}`,
+      `SELECT ${[`toUInt32(${tag}) AS __set`, ...grouping, ...states].join()} FROM (${sql}) GROUP BY ${grouping.join()}`,
     ),
-    externalTables: upload(stages, sets),
+    externalTables: [table],
   };
 }
 
-/** For a sliding window: the rows outside its whole buckets are read again, from the parts that `parts` keeps. */
-export interface Edges extends Span {
-  readonly parts: string;
-}
-
-/** The query's result, from states. */
-export function mergeStatement(stages: Stages, sets: readonly States[], edges: Edges | undefined): Statement {
-  const { window, final, keys } = stages;
-  const sources = [keptSql(stages, sets, edges)];
+/** All the states that a step's result is merged from. */
+export function stepRowsOf(step: Step, sets: readonly States[], edges?: Edges): StepRows {
+  const { window, batchFilter } = step;
+  const { sql, table } = keptRows(step, sets, edges);
+  const sources = [batchFilter ? `${sql} AND ${batchFilter}` : sql];
   if (window && edges) {
     const isInside = within(edges, (seconds) => timeAt(window, seconds), window.time);
-    sources.push(partialSql(stages, '0', [...window.conditions, `NOT (${isInside})`, edges.parts]));
+    sources.push(partialSql(step, '0', [...window.conditions, `NOT (${isInside})`, edges.parts]));
   }
-  const groupBy = keys.length > 0 ? `GROUP BY ${keyColumns(stages).join()}` : '';
-  return {
-    sql: pinClock(
-      `${final.select} FROM (${sources.join(' UNION ALL ')}) ${groupBy} ${final.havingAndOrder} ${final.limits}`,
-    ),
-    externalTables: upload(stages, sets),
-  };
+  return { sql: sources.join(' UNION ALL '), table };
 }
 
-function keptSql({ window }: Stages, sets: readonly States[], span: Span | undefined): string {
+function keptRows(
+  { id, window, structure }: Step,
+  sets: readonly States[],
+  span: Span | undefined,
+): StepRows {
+  const name = `livehouse_states_${id}`;
   const isInside = window && span ? within(span, (seconds) => seconds / window.bucketSeconds, '__bucket') : 1;
-  return `SELECT * FROM livehouse_states WHERE has([${sets.map(({ tag }) => tag)}], __set) AND ${isInside}`;
+  return {
+    sql: `SELECT * FROM ${name} WHERE has([${sets.map(({ tag }) => tag)}], __set) AND ${isInside}`,
+    table: { name, structure, data: Buffer.concat([...new Set(sets.map(({ data }) => data))]) },
+  };
 }
 
 function within(span: Span, spell: (seconds: number) => string | number, value: string): string {
@@ -132,11 +161,6 @@ function within(span: Span, spell: (seconds: number) => string | number, value: 
   return finite.map(([operator, seconds]) => `${value} ${operator} ${spell(seconds)}`).join(' AND ') || '1';
 }
 
-function keyColumns({ keys }: PartialStage): string[] {
+export function keyColumnsOf({ keys }: PartialStage): string[] {
   return keys.map((_, at) => `__key${at}`);
-}
-
-function upload({ structure }: Stages, sets: readonly States[]): Statement['externalTables'] {
-  const data = Buffer.concat([...new Set(sets.map((set) => set.data))]);
-  return [{ name: 'livehouse_states', structure, data }];
 }

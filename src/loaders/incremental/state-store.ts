@@ -32,14 +32,9 @@ export class StateStore {
   #sets: PartSet[] = [];
   #parts: readonly Part[] = [];
   #settled = new Set<string>();
-  #lastTag = 0;
 
   get bytes(): number {
     return bytesOf(this.#sets);
-  }
-
-  newTag(): number {
-    return ++this.#lastTag;
   }
 
   /** Takes the table's present parts, and drops each set that has lost one. */

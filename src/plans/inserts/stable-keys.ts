@@ -3,6 +3,7 @@
  * key and partition key on the way must come out the same both times. It does if it is made only of values that
  * the client sends, by functions that are known to depend on nothing but their arguments.
  */
+import { isKnownDeterministic } from '../../analysis/functions.ts';
 import { findPhrase, nameOf, selectItemsOf, type Token, tokenize } from '../../sql/tokens.ts';
 import { nextOf, type Route } from './routes.ts';
 
@@ -16,20 +17,8 @@ export interface UnstableKey {
   readonly cause: string;
 }
 
-const STABLE_FUNCTION = new RegExp(
-  `^(${[
-    'to[A-Z]\\w+|from(Unix|Days|Modified)\\w+|date_?(Trunc|Diff|Add|Sub)|(add|subtract)[A-Z]\\w+|timeSlot',
-    '(parse|format)DateTime\\w*|makeDate\\w*|reinterpret\\w*|_?CAST|accurateCast\\w*|UUID\\w+|IPv[46]\\w+',
-    '\\w*Hash\\w*|farmFingerprint64|xxh3|halfMD5|MD[45]|SHA\\d+|CRC\\d+\\w*|hex|unhex',
-    'plus|minus|multiply|divide|intDiv\\w*|(positiveM|m)odulo\\w*|negate|abs|floor|ceil|round\\w*|bit[A-Z]\\w+',
-    'if|multiIf|ifNull|nullIf|coalesce|assumeNotNull|is(Not)?Null|least|greatest|transform',
-    'tuple|tupleElement|array|arrayElement|length|empty|notEmpty|concat|substring\\w*|left|right',
-    '(lower|upper|trim|replace|splitBy|extract|domain|JSONExtract|simpleJSON)\\w*',
-    '(min|max|sum|count)(If)?',
-    // Keywords that a bracket may follow.
-    'AND|OR|NOT|IN|AS|WHEN|THEN|ELSE|SELECT|FROM',
-  ].join('|')})$`,
-);
+/** Aggregates that do not depend on the order of rows, and keywords that a bracket may follow. */
+const ALSO_STABLE = /^((min|max|sum|count)(If)?|AND|OR|NOT|IN|AS|WHEN|THEN|ELSE|SELECT|FROM)$/;
 const BEFORE_EXPRESSION = /^(,|SELECT|WITH|FROM|JOIN)$/;
 
 /** The first key that may differ between two tries, if the client always sends the columns named `sent`. */
@@ -84,7 +73,7 @@ function causeOf(tokens: readonly Token[], label: string, causes: Causes): strin
     const name = nameOf(token);
     if (name === undefined) continue;
     const isCall = tokens[at + 1]?.text === '(' || /^current_(timestamp|date)$/i.test(name);
-    if (isCall && !STABLE_FUNCTION.test(name)) return `${label} calls ${name}()`;
+    if (isCall && !isKnownDeterministic(name) && !ALSO_STABLE.test(name)) return `${label} calls ${name}()`;
     if (!isCall && causes.has(name)) return causes.get(name);
   }
   return undefined;

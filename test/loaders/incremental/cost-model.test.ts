@@ -3,7 +3,7 @@ import { CostModel } from '../../../src/loaders/incremental/cost-model.ts';
 
 function after(fullRunsMs: number[], rows = 30, rowsRead = 1e6) {
   const costs = new CostModel();
-  for (const tookMs of fullRunsMs) costs.ranInFull(tookMs, rows, rowsRead);
+  for (const tookMs of fullRunsMs) costs.ranInFull({ tookMs, rows, rowsRead });
   return costs;
 }
 

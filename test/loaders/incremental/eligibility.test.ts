@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { isKnownDeterministic } from '../../../src/analysis/functions.ts';
 import { connect } from '../../../src/clickhouse/connect.ts';
 import { explainIncremental } from '../../../src/loaders/incremental/incremental.ts';
 import type { ViewPlan } from '../../../src/plans/plan.ts';
@@ -40,10 +41,11 @@ beforeAll(async () => {
 
 afterAll(() => clickhouse.stop());
 
+const planOf = (sql: string) => ({ definition: { incremental: true }, sql, sampleParams: {} }) as ViewPlan;
+
 function explain(sql: string, url = clickhouse.readonlyUrl) {
   const database = connect(url, LIMITS);
-  const plan = { definition: { incremental: true }, sql, sampleParams: {} } as ViewPlan;
-  return explainIncremental(database, plan).finally(database.close);
+  return explainIncremental(database, planOf(sql)).finally(database.close);
 }
 
 test.each([
@@ -64,6 +66,18 @@ test.each([
   'SELECT p, count() AS n FROM t GROUP BY p ORDER BY p WITH FILL TO 6',
   "SELECT dictGet('named', 'name', p), count(), today() FROM t GROUP BY p ORDER BY p",
   "SELECT CAST((sum(id), max(ts)), 'Tuple(a UInt64, b DateTime)'), '\\nFROM {x:UInt8}' FROM t",
+  'SELECT p, any(p + 1), argMax(id, id) FROM t GROUP BY p HAVING quantile(0.9)(id) > 5 ORDER BY p',
+  'SELECT sum(count()) OVER (ORDER BY p ROWS 1 PRECEDING) FROM t GROUP BY p ORDER BY p',
+  'SELECT * FROM (SELECT count() AS n FROM t UNION ALL SELECT 1) ORDER BY n',
+  'SELECT count() FROM t JOIN latest USING id',
+  'SELECT count() FROM t LEFT ARRAY JOIN tags',
+  'SELECT count() FROM latest',
+  'SELECT sum(seen.id) FROM seen',
+  'SELECT p, count() FROM t GROUP BY p WITH TOTALS ORDER BY p',
+  'SELECT p, count() AS n FROM t GROUP BY ROLLUP(p) ORDER BY p, n',
+  'SELECT * FROM (SELECT count() AS a FROM t WHERE ts > now() - 3600) AS x, (SELECT count() AS b FROM t WHERE ts > now() - 7200 AND ts <= now() - 3600) AS y',
+  'SELECT max(n), groupArray(n) FROM (SELECT count() AS n FROM t GROUP BY p ORDER BY p)',
+  'SELECT `n` AS `total` FROM (\nSELECT count() AS n FROM t -- as scaffold wraps it\n)',
 ])('is incremental, with the same result: %s', async (sql) => {
   expect(await explain(sql)).toBe('incremental');
   const database = connect(clickhouse.readonlyUrl, LIMITS);
@@ -74,28 +88,28 @@ test.each([
 
 test.each([
   ['SELECT id FROM t', 'does not aggregate'],
-  ['SELECT any(id) FROM t', 'any()'],
   ['SELECT groupArrayIf(id, p = 1) FROM t', 'groupArrayIf()'],
-  ['SELECT p FROM t GROUP BY p HAVING quantile(0.9)(id) > 5', 'its HAVING reads quantile()'],
-  ['SELECT argMax(id, p) FROM t', 'argMax()'],
-  ['SELECT sum(count()) OVER () FROM t GROUP BY p', 'window function'],
-  ['SELECT count() FROM t WHERE id IN (SELECT id FROM names)', 'subquery'],
-  ['SELECT count() FROM t UNION ALL SELECT 1', 'UNION'],
-  ['SELECT count() FROM t WHERE id IN names', 'one table'],
-  ['SELECT count() FROM t JOIN latest USING id', 'join'],
-  ['SELECT count() FROM t ARRAY JOIN tags', 'join'],
+  ['SELECT count() FROM t WHERE id IN (SELECT id FROM names)', 'engine of names is Memory'],
+  ['SELECT count() FROM t WHERE id IN names', 'is not a table that it names'],
+  ['SELECT count() FROM t RIGHT JOIN latest USING id', 'RIGHT'],
+  ['SELECT count() FROM t INNER ANY JOIN latest USING id', 'ANY'],
+  ['SELECT count() FROM latest JOIN t USING id', 'Put the large table first'],
+  ['SELECT count() FROM t JOIN t AS u USING id', 'reads t twice'],
+  ['SELECT count() FROM t WHERE id > (SELECT avg(id) FROM t)', 'reads t twice'],
+  ['SELECT id FROM t WHERE id = (SELECT max(id) FROM t)', 'also reads t outside an aggregate'],
+  ["SELECT id FROM merge('^t$') WHERE id = (SELECT max(id) FROM t)", 'may stand for the table'],
+  ['SELECT sum(id) FROM (SELECT id FROM t LIMIT 5)', 'a LIMIT'],
+  ['SELECT count() FROM (SELECT DISTINCT p FROM t)', 'Write GROUP BY instead'],
+  ['SELECT any(id) FROM (SELECT id FROM t ORDER BY id DESC)', 'Write argMin() or argMax()'],
+  ['WITH g AS (SELECT groupArray(id) AS a FROM t GROUP BY p) SELECT count() FROM g', 'groupArray()'],
+  ['SELECT count() FROM t SETTINGS final = 1', 'final in a SETTINGS'],
   ['SELECT count() FROM t SAMPLE 0.5', 'SAMPLE'],
   ['SELECT count() FROM latest FINAL', 'FINAL'],
-  ['SELECT count() FROM latest', 'engine is ReplacingMergeTree'],
-  ['SELECT count() FROM seen', 'engine is View'],
   ['SELECT count() FROM guarded', 'row policy'],
   ['SELECT count() FROM shadowed', 'column named _part'],
-  ['SELECT count() FROM t SETTINGS max_threads = 1', 'SETTINGS'],
-  ['SELECT count() FROM t WITH TOTALS', 'WITH TOTALS'],
-  ['SELECT p, count() FROM t GROUP BY ROLLUP(p)', 'WITH ROLLUP'],
   ['SELECT p, count() FROM t GROUP BY GROUPING SETS ((p), ())', 'GROUPING SETS'],
   ['SELECT p, count() AS n FROM t GROUP BY p ORDER BY p WITH FILL INTERPOLATE (n AS 0)', 'INTERPOLATE'],
-  ['SELECT count() FROM t WHERE has((SELECT groupArray(id) FROM names), id)', 'subquery'],
+  ['SELECT count() FROM t WHERE has((SELECT groupArray(id) FROM names), id)', 'groupArray()'],
   ["SELECT countIf(char(id) = '\\xFF') FROM t", 'cannot be written back'],
   ['SELECT count() FROM t WHERE rand() > 5', 'rand()'],
   ["SELECT dictGet('named', 'name', p) AS name, count() FROM t GROUP BY name", 'dictGet()'],
@@ -113,6 +127,10 @@ test.each([
   expect(explanation).toContain(reason);
 });
 
+test('a setting that alters no result is kept', async () => {
+  expect(await explain('SELECT sum(id) FROM t SETTINGS max_threads = 1', clickhouse.url)).toBe('incremental');
+});
+
 test('a filter in the profile, which may read another table, makes it run in full', async () => {
   expect(await explain('SELECT sum(id) FROM t', clickhouse.urlFor('narrowed'))).toContain(
     'additional_table_filters',
@@ -124,4 +142,33 @@ test('three grants are enough, and a missing one is named', async () => {
   expect(await explain(sql, clickhouse.urlFor('least'))).toBe('incremental');
   expect(await explain(sql, clickhouse.urlFor('less'))).toContain('GRANT SELECT ON system.row_policies');
   expect(await explain('SELECT count() FROM guarded', clickhouse.urlFor('least'))).toContain('row policy');
+});
+
+/** The same server, whose answers are altered as an older one would give them. */
+function asVersion(version: string) {
+  const database = connect(clickhouse.readonlyUrl, LIMITS);
+  onTestFinished(database.close);
+  const older = (sql: string) =>
+    sql
+      .replace('SELECT version()', `SELECT '${version}'`)
+      .replace('FROM system.functions', 'FROM (SELECT * EXCEPT deterministic FROM system.functions)');
+  const rows = (statement) => database.rows({ ...statement, sql: older(statement.sql) });
+  return (sql: string) => explainIncremental({ ...database, rows }, planOf(sql));
+}
+
+test('a server that does not say which functions are deterministic gets those that are known to be', async () => {
+  const explainOn = asVersion('25.8.1.1');
+  expect(
+    await explainOn('SELECT toStartOfHour(ts) AS h, sum(id * 2) FROM t WHERE p IN (1, 2) GROUP BY h'),
+  ).toBe('incremental');
+  expect(await explainOn('SELECT count() FROM t WHERE rand() > 5')).toContain('rand()');
+  expect(await asVersion('25.3.9.1')('SELECT count() FROM t')).toContain(
+    'needs ClickHouse 25.8 or later, and this is 25.3.9.1',
+  );
+});
+
+test('no function that ClickHouse calls non-deterministic is among those known to be', async () => {
+  const names = await clickhouse.sql('SELECT name FROM system.functions WHERE deterministic = 0');
+  expect(names).toContain('rand');
+  expect(names.split('\n').filter(isKnownDeterministic)).toEqual([]);
 });

@@ -21,6 +21,13 @@ const SCHEMA = `
     optedOut: Int! @live(throttle: "0s", incremental: false, sql: "SELECT count() ${SLOW}")
     ineligible: Int! @live(throttle: "0s", sql: "SELECT length(groupArray(ts)) ${SLOW}")
   }`;
+const BOARD = `
+  type Board {
+    count: Int! @live(sql: "SELECT count() ${SLOW}")
+    total: Decimal! @live(sql: "SELECT sum(amount) ${SLOW}")
+    listed: Int! @live(sql: "SELECT length(groupArray(ts)) ${SLOW}")
+  }
+  type Subscription { board: Board! @board(throttle: "0s") }`;
 const FIELDS = '{ shopId total orders latest }';
 
 let clickhouse: TestClickHouse;
@@ -43,8 +50,8 @@ afterEach(async () => {
   cleanUps = [];
 });
 
-async function start(options = {}) {
-  const gateway = await startGateway(SCHEMA, {
+async function start(options = {}, schema = SCHEMA) {
+  const gateway = await startGateway(schema, {
     clickhouseUrl: clickhouse.readonlyUrl,
     onlyAnnounced: true,
     ...options,
@@ -98,14 +105,49 @@ test('promise 8: a batched view is incremental, and each value gets its own rows
   expect(await gateway.loads('shop', 'incremental')).toBeGreaterThan(0);
 });
 
+test('a batched view keeps its states while values come and go', async () => {
+  const gateway = await start();
+  const watch = (id: number) => gateway.subscribe(`shop(shopId: ${id}) { orders }`);
+  const first = watch(0);
+  await trade(gateway, [first], 4);
+  const second = watch(1);
+  await trade(gateway, [first, second], 2);
+  const rowsRead = await gateway.metric('livehouse_incremental_rows_total');
+  const loads = await gateway.loads('shop', 'full');
+  first.stop();
+  await trade(gateway, [second], 2);
+  const again = watch(0);
+  await trade(gateway, [again, second], 2);
+  expect([again, second].map(({ last }) => last.data.v.orders)).toEqual([510, 510]);
+  expect(await gateway.loads('shop', 'full')).toBe(loads);
+  expect((await gateway.metric('livehouse_incremental_rows_total')) - rowsRead).toBeLessThan(100);
+});
+
+test('a board is incremental if all of its selected panels are eligible', async () => {
+  const gateway = await start(
+    { clickhouseUrl: clickhouse.url, onlyAnnounced: false, watchInterval: 'off' },
+    BOARD,
+  );
+  const mixed = gateway.subscribe('board { count listed }');
+  await trade(gateway, [mixed], 4);
+  expect(await gateway.loads('board', 'incremental')).toBe(0);
+  const eligible = gateway.subscribe('board { count total }');
+  await trade(gateway, [eligible, mixed], 4);
+  expect(eligible.last.data.v).toEqual({ count: 1016, total: '1441151880758568.88' });
+  expect(await gateway.loads('board', 'incremental')).toBeGreaterThan(0);
+});
+
 test('a view that opts out, or is not eligible, runs in full', async () => {
   const gateway = await start();
   const views = [gateway.subscribe('optedOut'), gateway.subscribe('ineligible')];
   await trade(gateway, views, 4);
   expect(views.map(({ last }) => last.data.v)).toEqual([1008, 1008]);
   expect(await gateway.metric('livehouse_queries_total{view="optedOut"}')).toBe(5);
-  // One statement finds out that it is not eligible, and that is remembered.
-  expect(await gateway.metric('livehouse_queries_total{view="ineligible"}')).toBe(6);
+  // That it is not eligible is remembered.
+  const queries = () => gateway.metric('livehouse_queries_total{view="ineligible"}');
+  const before = await queries();
+  await trade(gateway, views, 2);
+  expect(await queries()).toBe(before + 2);
 });
 
 test('quick queries that wait long for a slot are not taken for slow ones', async () => {

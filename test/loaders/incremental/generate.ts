@@ -5,6 +5,8 @@ export interface Layout {
   ts: string;
   at: string;
   sortKey: string;
+  /** One whose merges combine rows. They then run only on demand, as each alters the right answer. */
+  engine?: string;
 }
 
 export const LAYOUTS: Layout[] = [
@@ -15,12 +17,18 @@ export const LAYOUTS: Layout[] = [
 ];
 
 /** Floats are multiples of a quarter, so that their sums do not depend on the order. */
-export const createTable = (name: string, { ts, at, sortKey }: Layout) => `CREATE OR REPLACE TABLE ${name} (
+export const createTable = (
+  name: string,
+  { ts, at, sortKey, engine }: Layout,
+) => `CREATE OR REPLACE TABLE ${name} (
   p UInt8, id UInt32, ts ${ts}, at ${at}, region LowCardinality(String), \`店 名\` String,
   amount Decimal(18, 2), qty Nullable(Int16), ratio Float64, tags Array(UInt8), kind Enum8('a' = 1, 'b' = 2),
-  place Tuple(x UInt8, y String), doubled Int64 ALIAS id * 2, added UInt32 DEFAULT 1
-) ENGINE = MergeTree PARTITION BY p ORDER BY (${sortKey})
-SETTINGS index_granularity = 8, enable_block_number_column = 1, enable_block_offset_column = 1`;
+  place Tuple(x UInt8, y String), doubled Int64 ALIAS id * 2, added UInt32 DEFAULT 1,
+  buyers AggregateFunction(uniqExact, UInt32) DEFAULT initializeAggregation('uniqExactState', id),
+  units SimpleAggregateFunction(sum, UInt64) DEFAULT id % 3
+) ENGINE = ${engine ?? 'MergeTree'} PARTITION BY p ORDER BY (${sortKey})
+SETTINGS index_granularity = 8, enable_block_number_column = 1, enable_block_offset_column = 1
+${engine ? ', max_bytes_to_merge_at_max_space_in_pool = 1, allow_dimensions_outside_sorting_key = 1' : ''}`;
 
 /** Half of the rows lie in the last minute, so that a large insert has several granules for each second of it. */
 export function insertInto(table: string, dice: Dice, rows = dice.pick([1, 3, 3, 40, 40, 3000])) {
@@ -34,7 +42,7 @@ export function insertInto(table: string, dice: Dice, rows = dice.pick([1, 3, 3,
     FROM numbers(${rows})`;
 }
 
-const KEYS = [
+export const KEYS = [
   'region',
   '`店 名`',
   'qty',
@@ -52,7 +60,7 @@ const KEYS = [
   'CASE WHEN amount > {least:Decimal(18,2)} THEN 1 END',
   'ts >= toStartOfDay(now())',
 ];
-const AGGREGATES = [
+export const AGGREGATES = [
   'count()',
   'COUNT(qty)',
   'count(DISTINCT id)',
@@ -97,7 +105,7 @@ const AGGREGATES = [
   'sumArray(arrayMap(x -> arraySum(y -> x * y + p, [1, 2.5]), tags))',
   "min(CAST(amount, 'Decimal(20, 4)') + toDecimal64('0.0001', 4))",
 ];
-const FILTERS = [
+export const FILTERS = [
   'amount >= {least:Decimal(18,2)}',
   'region != {region:String}',
   'p IN {partitions:Array(UInt8)}',
@@ -111,7 +119,7 @@ const FILTERS = [
   'ts >= toStartOfDay(now())',
   'toDate(at) > yesterday()',
 ];
-const WINDOWS = [
+export const WINDOWS = [
   'ts >= now() - INTERVAL 1 HOUR',
   'ts > toStartOfMinute(NOW()) - INTERVAL 30 MINUTE',
   "now('UTC') - 600 < ts",

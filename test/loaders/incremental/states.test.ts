@@ -249,14 +249,28 @@ describe('the check against the full query', () => {
     }
   });
 
-  test.each(['count()', 'sum(id / 7)'])('notices that the states of %s lack one row', async (aggregate) => {
-    await insert(1, 20_000);
-    const query = track(database, `SELECT ${aggregate} FROM t`);
-    await query.refresh();
-    await insert(1, 1);
-    await query.refresh({ ...database, native: async () => Buffer.alloc(0) });
-    await expect(query.refresh(database, true)).rejects.toThrow(WrongStates);
+  test('passes any of several tied rows, whichever the states have picked', async () => {
+    const query = track(
+      database,
+      'SELECT id % 50 AS k, argMax(id, ts), argMin(id, ts), any(id) FROM t GROUP BY k',
+    );
+    for (const partition of [3, 1, 2, 1]) {
+      await insert(partition, 5000, 'toDateTime(1000)');
+      expect((await query.refresh(database, true)).rows).toHaveLength(50);
+    }
   });
+
+  test.each(['count()', 'sum(id / 7)', 'argMax(id, id)'])(
+    'notices that the states of %s lack one row',
+    async (aggregate) => {
+      await insert(1, 20_000);
+      const query = track(database, `SELECT ${aggregate} FROM t`);
+      await query.refresh();
+      await insert(1, 1);
+      await query.refresh({ ...database, native: async () => Buffer.alloc(0) });
+      await expect(query.refresh(database, true)).rejects.toThrow(WrongStates);
+    },
+  );
 });
 
 test("building one tenant's states does not read the other tenants' rows", async () => {

@@ -5,7 +5,7 @@ export const LIMITS = { queryTimeoutMs: 30_000, maxResultBytes: 2 ** 26 };
 
 /** A query with its states, which says what each refresh gave and how many rows it read into them. */
 export function track(database: Database, sql: string, params: Params = {}, maxBytes = 2 ** 26) {
-  const query = new IncrementalQuery({ sql, params }, maxBytes);
+  const query = new IncrementalQuery({ sqls: [sql], params }, maxBytes);
   return {
     sql,
     bytes: () => query.bytes,
@@ -16,7 +16,7 @@ export function track(database: Database, sql: string, params: Params = {}, maxB
       const refreshed = await query.refresh({
         database: through,
         busyMs: () => performance.now(),
-        read: (statement) => through.rows(statement),
+        read: ({ sqls: [merging], ...rest }) => through.rows({ ...rest, sql: merging }),
         check,
         onRead: (rows) => {
           rowsRead += rows;
