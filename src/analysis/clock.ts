@@ -84,16 +84,19 @@ export function hasClock(expression: Expression): boolean {
   return findAll('call', [expression]).some(({ name }) => clockNamed(name));
 }
 
+/** Whether a word reads the time even without brackets, unless a column has that name. */
+export function isBareClock(word: string): boolean {
+  return clockNamed(word) !== undefined && !/^(now|today|yesterday)/i.test(word);
+}
+
 /** Has SQL take the time from an expression, in whatever spelling it asks for it. */
 export function withClockAt(time: string, sql: string): string {
   return rewrite(sql, (tokens, at) => {
     const name = tokens[at]?.text ?? '';
     const valueAt = clockNamed(name)?.at;
     if (!valueAt) return undefined;
-    if (tokens[at + 1]?.text !== '(') {
-      // Without brackets, the short names are those of columns.
-      return /^(now|today|yesterday)/i.test(name) ? undefined : { last: at, text: valueAt(time, '') };
-    }
+    if (tokens[at + 1]?.text !== '(')
+      return isBareClock(name) ? { last: at, text: valueAt(time, '') } : undefined;
     const args = bracketed(tokens, at + 1);
     return { last: at + args.length + 2, text: valueAt(time, textOf(sql, args)) };
   });

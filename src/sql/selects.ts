@@ -1,4 +1,4 @@
-import { clauseFrom, splitAt, type Token, textOf, tokenize } from './tokens.ts';
+import { clauseFrom, nameOf, splitAt, type Token, textOf, tokenize } from './tokens.ts';
 
 // These take SQL as ClickHouse's `formatQuery` prints it. There a word in capitals is a keyword, and never a name.
 
@@ -75,6 +75,20 @@ export function standingAlone({ own, outer }: Select, sql: string): string {
     (inner, items) => `WITH ${items} SELECT * FROM (${inner})`,
     own ? `WITH ${own} ${sql}` : sql,
   );
+}
+
+/** A name from a WITH clause that something else is called too. ClickHouse looks it up from where it is used. */
+export function nameDefinedTwice(sql: string): string | undefined {
+  const tokens = tokenize(sql);
+  const defined = tokens.flatMap(({ text }, at) => {
+    if (text !== 'AS') return [];
+    const isQuery = /^(\(|MATERIALIZED)$/.test(tokens[at + 1]?.text ?? '');
+    return nameOf(tokens[at + (isQuery ? -1 : 1)]) ?? [];
+  });
+  const items = selectsIn(sql).flatMap(({ own }) => splitAt(tokenize(own), ','));
+  return items
+    .map((item) => nameOf(item.at(-1)) ?? nameOf(item[0]))
+    .find((name = '') => defined.indexOf(name) !== defined.lastIndexOf(name));
 }
 
 /** Replaces ranges of a text, which must not overlap. */

@@ -1,12 +1,14 @@
 import { familyOf, isPick } from '../../analysis/aggregates.ts';
-import { clockNamed } from '../../analysis/clock.ts';
+import { clockNamed, isBareClock } from '../../analysis/clock.ts';
 import { about, columnsReached, isInEveryPart, readColumns } from '../../analysis/defaults.ts';
 import { type FunctionFacts, isKnownDeterministic, readFunctions } from '../../analysis/functions.ts';
+import { readOwnTree } from '../../analysis/read-tree.ts';
 import { isRepeatable } from '../../analysis/repeatable.ts';
 import { isHarmless, settingsIn } from '../../analysis/settings.ts';
 import type { Call, Node, Table } from '../../analysis/tree.ts';
 import { findAll } from '../../analysis/walk.ts';
-import type { Database } from '../../clickhouse/database.ts';
+import type { Database, Params } from '../../clickhouse/database.ts';
+import { nameDefinedTwice } from '../../sql/selects.ts';
 import { splitSettings } from '../../sql/statements.ts';
 import { findPhrase, tokenize } from '../../sql/tokens.ts';
 import type { Flat } from './flatten.ts';
@@ -31,7 +33,8 @@ export interface Server {
 export async function readServer(database: Database): Promise<Server> {
   const [[version = '', currentDatabase = '', setting] = []] = await database.rows<string[]>({
     sql: `SELECT version(), currentDatabase(), any(name) FROM system.settings
-      WHERE name IN ('additional_table_filters', 'additional_result_filter', 'final') AND value NOT IN ('', '{}', '0')`,
+      WHERE name IN ('additional_table_filters', 'additional_result_filter', 'final', 'empty_result_for_aggregation_by_empty_set')
+        AND value NOT IN ('', '{}', '0')`,
   });
   const [year = 0, month = 0] = version.split('.').map(Number);
   refuseIf(
@@ -43,7 +46,7 @@ export async function readServer(database: Database): Promise<Server> {
 }
 
 /** Refuses what the tree does not show. `sql` has its views written out. */
-export function checkText(sql: string, { functions }: Server): void {
+export async function checkText({ database, functions }: Server, sql: string, params: Params): Promise<void> {
   const { query, settings } = splitSettings(sql);
   const refused =
     settingsIn(query)[0] ??
@@ -53,6 +56,17 @@ export function checkText(sql: string, { functions }: Server): void {
   // The tree shows the body of a user's function, which can be replaced at any time.
   const own = callsIn(sql).find((name) => functions.get(name.toLowerCase())?.isBuiltIn === false);
   refuseIf(own, `${own}() is a function that can be replaced at any time. Write its body instead`);
+  const twice = nameDefinedTwice(query);
+  refuseIf(twice, `the name ${twice} from a WITH clause is given twice. Rename one`);
+
+  const tokens = tokenize(sql);
+  const words = tokens.filter(({ text }, at) => isBareClock(text) && tokens[at + 1]?.text !== '(');
+  const columns = words.length > 0 ? findAll('column', [await readOwnTree(database, { sql, params })]) : [];
+  const named = words.find(
+    (word) =>
+      tokens[tokens.indexOf(word) - 1]?.text === 'AS' || columns.some(({ name }) => name === word.text),
+  );
+  refuseIf(named, `the name ${named?.text} is also that of a clock function. Rename it`);
 }
 
 export function checkAggregates(aggregates: readonly Call[], { wasSorted }: Flat): void {
@@ -142,7 +156,7 @@ async function checkColumns(server: Server, table: Named, used: readonly string[
   for (const { name, isAlias, expression } of columnsReached(columns, used)) {
     const isVarying =
       callsIn(expression).some((call) => varies(server, call)) ||
-      /\b(current_|localtime|select\b)/i.test(expression);
+      /\b(current_|curdate|localtime|select\b|(global)?(not)?in[ (]+[`a-z_])/i.test(expression);
     refuseIf(
       isVarying && (isAlias || !(await isInEveryPart(database, table, name))),
       `the column ${name} is worked out as it is read, from ${expression}`,

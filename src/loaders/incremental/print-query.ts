@@ -103,5 +103,7 @@ export function unprintable(source: Source): Ineligible {
   if (source.kind === 'union')
     return new Ineligible('it aggregates the rows of a UNION. Aggregate in each of its parts first');
   if (source.kind === 'table') return new Ineligible(`it has IN ${source.name}. Write a subquery`);
-  return new Ineligible('its aggregate reads a table function or a parameterised view, and not a table');
+  return new Ineligible(
+    'its aggregate reads a table function, a parameterised view or a subquery without FROM',
+  );
 }

@@ -58,8 +58,8 @@ export function planCheck(
   const isSorted = query.orderBy.every(
     ({ value, fill }) => precisionFor(value) === 'exact' && !findAll('query', [...(fill?.values() ?? [])])[0],
   );
-  const left = ['LIMIT', 'OFFSET', 'FETCH', 'QUALIFY', !hasHaving && 'HAVING', !isSorted && 'ORDER'];
-  const clauses = clausesOf(select).filter(([keyword]) => !left.includes(keyword?.text ?? ''));
+  const omitted = ['LIMIT', 'OFFSET', 'FETCH', 'QUALIFY', !hasHaving && 'HAVING', !isSorted && 'ORDER'];
+  const clauses = clausesOf(select).filter(([keyword]) => !omitted.includes(keyword?.text ?? ''));
   const text = clauses.map((clause) => textOf(sql, clause)).join(' ');
   const alone = pinClock(standingAlone(select, text.replace(/^SELECT DISTINCT/, 'SELECT')));
   const { having, orderBy } = merged.query;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { readOwnTree } from '../../analysis/read-tree.ts';
-import type { Query, Source } from '../../analysis/tree.ts';
+import type { Source } from '../../analysis/tree.ts';
 import { findAll, isAggregating, nodesOf } from '../../analysis/walk.ts';
 import type { Database, Params, Statement } from '../../clickhouse/database.ts';
 import { describeColumns } from '../../plans/describe-columns.ts';
@@ -20,6 +20,9 @@ import { filled, NOW_PARAMETER, pinClock, type Step, stepRowsOf } from './stages
 
 // Each SELECT that aggregates one table's rows becomes a *step*, whose states are kept. In the statement it is
 // replaced with a SELECT that merges those states. All else stays as it was written, and runs at each refresh.
+
+/** A bare INTERPOLATE takes every column, and the tree does not show it. */
+const INTERPOLATES = 'it has INTERPOLATE. Move WITH FILL to an outer SELECT';
 
 /** The statements of one refresh: a view's, or one for each panel of a board. */
 export interface Queries {
@@ -88,7 +91,7 @@ async function rewrite(splitting: Splitting, written: string): Promise<Rewritten
   const { database } = server;
   const [formatted] = await database.rows<[string]>({ sql: `SELECT formatQuery(${quoteString(written)})` });
   const whole = await openViews(database, String(formatted), server.currentDatabase, server.named);
-  checkText(whole, server);
+  await checkText(server, whole, params);
   const { query: sql, settings } = splitSettings(whole);
   const edits: { start: number; end: number; text: string }[] = [];
   const [checks, refusals]: [Check[], Ineligible[]] = [[], []];
@@ -98,8 +101,11 @@ async function rewrite(splitting: Splitting, written: string): Promise<Rewritten
     if (edits.some((edit) => edit.start <= start && end <= edit.end)) continue;
     const alone = { sql: standingAlone(select, textOf(sql, select.tokens)), params };
     const query = await queryIn(database, alone, select);
-    if (!query) continue;
-    const outcome = query instanceof Ineligible ? query : await attemptStep(splitting, query);
+    // The last refusal is the one that is shown, and any other says more than this.
+    if (query.kind !== 'query') refusals.unshift(unprintable(query));
+    if (query.kind !== 'query' || !isAggregating(query)) continue;
+    const interpolates = select.tokens.some(({ text }) => text === 'INTERPOLATE');
+    const outcome = interpolates ? new Ineligible(INTERPOLATES) : await attemptStep(splitting, query);
     if (outcome instanceof Ineligible) {
       if (!(outcome instanceof AboveAggregate)) refusals.push(outcome);
       continue;
@@ -110,25 +116,16 @@ async function rewrite(splitting: Splitting, written: string): Promise<Rewritten
     const text = queryOf(merged.query, merged.from);
     // Its WITH clause stays for the rest of a union, and must not meet the new aliases.
     edits.push({ start, end, text: select.own ? `SELECT * FROM (${text})` : text });
-    checks.push(planCheck(server, { sql, select, query: query as Query, columns }, merged));
+    checks.push(planCheck(server, { sql, select, query, columns }, merged));
   }
   if (edits.length === 0) throw refusals.at(-1) ?? new Ineligible('it does not aggregate');
   return { template: pinClock(`${edited(sql, edits)} ${settings}`.trim()), checks, refusals };
 }
 
-/** Undefined if the SELECT does not aggregate. */
-async function queryIn(
-  database: Database,
-  alone: Statement,
-  select: Select,
-): Promise<Query | Ineligible | undefined> {
+/** The SELECT itself, from within those that carry the WITH clauses around it. */
+async function queryIn(database: Database, alone: Statement, select: Select): Promise<Source> {
   const { root } = await readOwnTree(database, alone);
-  const query = select.outer.reduce<Source>((outer) => (outer.kind === 'query' ? outer.from : outer), root);
-  if (query.kind !== 'query') return unprintable(query);
-  if (!isAggregating(query)) return undefined;
-  // A bare INTERPOLATE takes every column, and the tree does not show it.
-  const interpolates = select.tokens.some(({ text }) => text === 'INTERPOLATE');
-  return interpolates ? new Ineligible('it has INTERPOLATE. Move WITH FILL to an outer SELECT') : query;
+  return select.outer.reduce<Source>((outer) => (outer.kind === 'query' ? outer.from : outer), root);
 }
 
 /** What is left must be worth leaving, and must not see a step's table at another moment than its states do. */

@@ -48,6 +48,13 @@ async function splitStep(splitting: Splitting, written: Query): Promise<OverStat
   const { steady, window, filters } = await readClockUse(server.database, params, query.where, inputs);
 
   const keys = query.groupBy.map(sqlOf);
+  // A subtotal blanks a key by its name, which merging the subqueries has taken away.
+  refuseIf(
+    /ROLLUP|CUBE/.test(query.totals ?? '') &&
+      (query.groupBy.some(isSameForAllRows) ||
+        keys.some((key, at) => keys.toSpliced(at, 1).some((other) => other.includes(key)))),
+    'a key of its ROLLUP or CUBE is a constant, or a part of another key',
+  );
   const partial = { from, part: `${aliasOf(flat.table.id)}._part`, filters, keys, aggregates, window };
   const states = await describeColumns(server.database, { sql: partialSql(partial, '0', []), params });
   const step = {
@@ -63,7 +70,16 @@ async function splitStep(splitting: Splitting, written: Query): Promise<OverStat
   return { query: await overStates(splitting, query, step), from: placeholderOf(step) };
 }
 
-/** The states of different values can be kept apart, if one condition picks them and they are a key. */
+function isSameForAllRows(expression: Expression): boolean {
+  return !nodesOf([expression]).some(
+    (node) => node.kind === 'column' || (node.kind === 'call' && node.name === 'arrayJoin'),
+  );
+}
+
+/**
+ * The states of different values can be kept apart, if one condition picks them and they are a key. That no value
+ * has a part in another's rows was proved when the batch was planned.
+ */
 function batchFilterOf(
   batchBy: string | undefined,
   conditions: readonly Expression[],
@@ -91,7 +107,7 @@ async function overStates(splitting: Splitting, query: Query, step: Step): Promi
       const text = sqlOf(node);
       if (node.kind === 'call' && calls.includes(text)) return verbatim(finished(node, calls.indexOf(text)));
       // A constant stays as it is, since some functions take nothing else.
-      if (step.keys.includes(text) && findAll('column', [node]).length > 0)
+      if (step.keys.includes(text) && !isSameForAllRows(node))
         return verbatim(`__key${step.keys.indexOf(text)}`);
       if (node.kind === 'column')
         throw new Ineligible(`it reads ${node.name} outside its keys and aggregates`);
@@ -104,6 +120,13 @@ async function overStates(splitting: Splitting, query: Query, step: Step): Promi
   for (const subquery of nodesOf([merged], (node) => node === merged.from || isSubquery(node)).filter(
     isSubquery,
   )) {
+    const own = nodesOf([subquery]).flatMap((node) => ('id' in node ? node.id : []));
+    refuseIf(
+      findAll('column', [subquery]).some(
+        ({ source, definition }) => !own.includes(source) && definition.length === 0,
+      ),
+      'a subquery beside its aggregate reads its columns. Join that table in an outer SELECT',
+    );
     const inner = isAggregating(subquery) && (await attemptStep(splitting, subquery));
     if (inner && !(inner instanceof Ineligible))
       subqueries.set(subquery, verbatim(`(${queryOf(inner.query, inner.from)})`));

@@ -32,6 +32,9 @@ beforeAll(async () => {
     'CREATE TABLE latest (id UInt32) ENGINE = ReplacingMergeTree ORDER BY id',
     'CREATE TABLE names (id UInt64, name String) ENGINE = Memory',
     'CREATE DICTIONARY named (id UInt64, name String) PRIMARY KEY id SOURCE(NULL()) LAYOUT(FLAT()) LIFETIME(0)',
+    'CREATE TABLE dated (curdate Date) ENGINE = MergeTree ORDER BY curdate',
+    'CREATE TABLE chosen (id UInt32) ENGINE = Set',
+    'ALTER TABLE t ADD COLUMN known UInt8 DEFAULT id IN default.chosen',
     'CREATE VIEW seen AS SELECT * FROM t',
     'CREATE FUNCTION own AS x -> x + 1',
   ]) {
@@ -76,6 +79,7 @@ test.each([
   'SELECT p, count() FROM t GROUP BY p WITH TOTALS ORDER BY p',
   'SELECT p, count() AS n FROM t GROUP BY ROLLUP(p) ORDER BY p, n',
   'SELECT * FROM (SELECT count() AS a FROM t WHERE ts > now() - 3600) AS x, (SELECT count() AS b FROM t WHERE ts > now() - 7200 AND ts <= now() - 3600) AS y',
+  'SELECT arrayJoin([10, 50]) AS least, countIf(id < least) FROM t GROUP BY least ORDER BY least',
   'SELECT max(n), groupArray(n) FROM (SELECT count() AS n FROM t GROUP BY p ORDER BY p)',
   'SELECT `n` AS `total` FROM (\nSELECT count() AS n FROM t -- as scaffold wraps it\n)',
 ])('is incremental, with the same result: %s', async (sql) => {
@@ -103,6 +107,27 @@ test.each([
   ['SELECT any(id) FROM (SELECT id FROM t ORDER BY id DESC)', 'Write argMin() or argMax()'],
   ['WITH g AS (SELECT groupArray(id) AS a FROM t GROUP BY p) SELECT count() FROM g', 'groupArray()'],
   ['SELECT count() FROM t SETTINGS final = 1', 'final in a SETTINGS'],
+  [
+    'WITH 1 AS k, g AS (SELECT count() AS n FROM t WHERE id > k) SELECT * FROM (SELECT 50 AS k, n FROM g)',
+    'name k',
+  ],
+  [
+    'WITH c AS (SELECT 1 AS n), g AS (SELECT sum(n) FROM t, c) SELECT * FROM (WITH c AS (SELECT 2 AS n) SELECT * FROM g)',
+    'name c',
+  ],
+  ["SELECT n FROM (SELECT count() AS n FROM t) AS g, dated WHERE curdate < '2021-01-01'", 'name curdate'],
+  ['SELECT count() AS current_date FROM t', 'name current_date'],
+  ["SELECT 'a' AS k, count() FROM t GROUP BY k WITH ROLLUP", 'a key of its ROLLUP'],
+  ['SELECT a, b, count() FROM (SELECT p AS a, p AS b FROM t) GROUP BY CUBE(a, b)', 'a key of its ROLLUP'],
+  [
+    'SELECT a + 1, b, count() FROM (SELECT p AS a, p + 1 AS b FROM t) GROUP BY ROLLUP(a, b)',
+    'a key of its ROLLUP',
+  ],
+  ['SELECT sum(known) FROM t', 'column known'],
+  [
+    'SELECT p, count(), (SELECT max(name) FROM names WHERE names.id = t.p) AS m FROM t GROUP BY p',
+    'reads its columns',
+  ],
   ['SELECT count() FROM t SAMPLE 0.5', 'SAMPLE'],
   ['SELECT count() FROM latest FINAL', 'FINAL'],
   ['SELECT count() FROM guarded', 'row policy'],
