@@ -66,12 +66,12 @@ export class CostModel {
 
   checked(fullMs: number, nowMs: number, values: readonly Bound[] = WHOLE): void {
     // The check's own run can be slower than the plain query, which may use a projection or stop at its LIMIT.
-    if (fullMs < this.#fullMs(values)) this.#share(fullMs, values);
+    if (fullMs < this.fullMs(values)) this.#share(fullMs, values);
     this.#checkAtMs = nowMs + Math.max(LEAST_CHECK_INTERVAL_MS, CHECK_SHARE * fullMs);
   }
 
   refreshed(tookMs: number, values: readonly Bound[] = WHOLE): void {
-    const fullMs = this.#fullMs(values);
+    const fullMs = this.fullMs(values);
     this.#creditMs = Math.min(this.#creditMs + fullMs - tookMs, CREDIT_RUNS * fullMs);
   }
 
@@ -88,12 +88,12 @@ export class CostModel {
   }
 
   /** NaN if some value has not been timed. */
-  #fullMs(values: readonly Bound[]): number {
+  fullMs(values: readonly Bound[] = WHOLE): number {
     return values.reduce((sum, value) => sum + (this.#sharesMs.get(value) ?? Number.NaN), 0);
   }
 
   #isSlow(values: readonly Bound[]): boolean {
-    return Math.round(this.#fullMs(values)) >= LEAST_FULL_MS;
+    return Math.round(this.fullMs(values)) >= LEAST_FULL_MS;
   }
 
   #share(tookMs: number, values: readonly Bound[]): void {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import type { Bound, Database, Params } from '../../clickhouse/database.ts';
 import { digest } from '../../digest.ts';
@@ -50,7 +51,8 @@ export function createIncremental({ settings, log, registry }: Services): Increm
     dispose: (_, key, reason) => reason === 'evict' && costModels.peek(key)?.backOff(Date.now()),
   });
   const metrics = createMetrics(registry, () => queries.calculatedSize - queries.size);
-  const refreshing = new Set<string>();
+  /** Each settles when the refresh that has a key's states is over. */
+  const refreshing = new Map<string, Promise<unknown>>();
 
   function rowsFor({ name: view, fingerprint, sqls, batchBy, isAllowed }: Refreshable): RowSource {
     let isOn = isAllowed;
@@ -61,7 +63,6 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       const query =
         queries.get(key) ?? new IncrementalQuery({ sqls, params, batchBy }, settings.stateBytes / 2);
       const beforeMs = session.busyMs;
-      refreshing.add(key);
       try {
         const refreshed = await query.refresh({
           database: session,
@@ -83,7 +84,6 @@ export function createIncremental({ settings, log, registry }: Services): Increm
         giveUp(costs, reason);
         return undefined;
       } finally {
-        refreshing.delete(key);
         // The cache takes a value's size only when it is added.
         queries.delete(key);
         if (costs.isWorthTrying(Date.now(), values)) queries.set(key, query);
@@ -109,8 +109,17 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       const { session, params, values } = reading;
       const key = digest(fingerprint, { ...params, [batchBy ?? '']: undefined });
       const costs = costModels.get(key) ?? new CostModel();
-      const isTried = isOn && costs.isWorthTrying(Date.now(), values) && !refreshing.has(key);
-      const merged = isTried ? await fromStates(key, costs, reading) : undefined;
+      const isWorthTrying = (): boolean => isOn && costs.isWorthTrying(Date.now(), values);
+      // The parts of a slow batch are refreshed side by side. Each waits its turn, unless a full run would be sooner.
+      const untilMs = performance.now() + costs.fullMs(values);
+      while (isWorthTrying() && refreshing.has(key) && performance.now() < untilMs)
+        await Promise.race([refreshing.get(key), sleep(untilMs - performance.now(), null, { ref: false })]);
+      const isTried = isWorthTrying() && !refreshing.has(key);
+      const turn = isTried
+        ? fromStates(key, costs, reading).finally(() => refreshing.delete(key))
+        : undefined;
+      if (turn) refreshing.set(key, Promise.allSettled([turn]));
+      const merged = await turn;
       metrics.loads.inc({ view, mode: merged ? 'incremental' : 'full' });
       if (merged) return merged;
 
