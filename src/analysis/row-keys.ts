@@ -1,5 +1,5 @@
 import { quoteString } from '../sql/quote.ts';
-import { clauseFrom, findPhrase, nameOf, splitAt, type Token, tokenize } from '../sql/tokens.ts';
+import { bareNamesIn, clauseFrom, findPhrase, type Token, tokenize } from '../sql/tokens.ts';
 import type { Lineage } from './lineage.ts';
 import { among, type TableDefinition } from './system-tables.ts';
 
@@ -41,6 +41,5 @@ export async function readRowKeys(lineage: Lineage, table: TableDefinition): Pro
 }
 
 function namesIn(list: readonly Token[]): string[] {
-  const inner = list[0]?.text === '(' ? clauseFrom(list, 1) : list;
-  return splitAt(inner, ',').flatMap(([name, ...rest]) => (rest.length === 0 ? (nameOf(name) ?? []) : []));
+  return bareNamesIn(list[0]?.text === '(' ? clauseFrom(list, 1) : list);
 }

@@ -1,6 +1,6 @@
 import type { Database } from '../clickhouse/database.ts';
 import { quoteString } from '../sql/quote.ts';
-import { nameOf, splitAt, tokenize } from '../sql/tokens.ts';
+import { bareNamesIn, tokenize } from '../sql/tokens.ts';
 import { IN_LOCAL_DATABASE } from './system-tables.ts';
 
 /**
@@ -54,9 +54,7 @@ export async function readStorages(database: Database): Promise<Map<string, Stor
     rows.map(([id, engine, sortKey, alters, cleans]) => {
       const usual = ENGINES[engine.replace(REPLICATED, '')] ?? 'alter';
       const merges = alters ? 'alter' : cleans && usual === 'combine' ? 'cancel' : usual;
-      const sortedBy = splitAt(tokenize(sortKey), ',').flatMap(([name, ...rest]) =>
-        rest.length === 0 ? (nameOf(name) ?? []) : [],
-      );
+      const sortedBy = bareNamesIn(tokenize(sortKey));
       return [id, { merges, sortedBy, isReplicated: isReplicated({ engine }) }];
     }),
   );

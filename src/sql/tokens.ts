@@ -108,6 +108,11 @@ export function nameOf(token: Token | undefined): string | undefined {
   return token?.kind === 'word' ? token.text : undefined;
 }
 
+/** The items of a list that are a name and nothing more. */
+export function bareNamesIn(list: readonly Token[]): string[] {
+  return splitAt(list, ',').flatMap(([name, ...rest]) => (rest.length === 0 ? (nameOf(name) ?? []) : []));
+}
+
 /** The two halves of a `{name:Type}` token. */
 export function parameterOf({ text }: Token): { name: string; type: string } {
   const colon = text.indexOf(':');
