@@ -169,7 +169,7 @@ test('promise 9: each panel keeps its order and its exact values, and a bad row 
         AS Tuple(wide UInt64, exact Decimal(30, 20), at DateTime64(3), text String, none Float64))""")
       some: [Int!]! @live(sql: "SELECT arrayJoin([1, 5000000000, 2])")
       totalled: [Int!]! @live(sql: "SELECT sum(amount) FROM sales GROUP BY shop WITH TOTALS ORDER BY shop")
-      tree: [Int!]! @live(sql: "WITH RECURSIVE t AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM t WHERE n < 3) SELECT n FROM t")`),
+      tree: [Int!]! @live(sql: "WITH RECURSIVE t AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM t WHERE n < 3) SELECT n FROM t ORDER BY n")`),
     clickhouse.url,
   );
   const { data, errors } = await node.query('b { long odd some totalled tree }');
