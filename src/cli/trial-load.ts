@@ -7,6 +7,7 @@ import { quoteIdentifier, quoteString } from '../sql/quote.ts';
 import { nameOf, tokenize } from '../sql/tokens.ts';
 import type { Console } from './console.ts';
 import type { InsertedRows } from './script.ts';
+import { trialOf } from './trial-types.ts';
 
 // ClickHouse has no setting that keeps it from storing 300 in a UInt8 as 44, 10.999 as 10.99, or 31 February as
 // 3 March. So it reads a file twice: first into wider types, storing nothing, to see whether each value would fit.
@@ -26,12 +27,6 @@ interface Column {
   readonly type: ClickHouseType;
 }
 
-/** How a column is read in the trial, and when its value would be stored as another. */
-interface Trial {
-  readonly readAs: string;
-  readonly isAltered?: string;
-}
-
 /** Whether a statement's rows are of a kind that `tryLoading` checks. */
 export function takesTrial({ format, target }: InsertedRows): boolean {
   return target !== undefined && [DELIMITED, NAMED, COLUMNAR].some((formats) => formats.test(format));
@@ -48,11 +43,14 @@ export async function tryLoading(session: Console, rows: InsertedRows, file: str
   if (COLUMNAR.test(rows.format) && !tokenize(rest).map(nameOf).includes('input_format_skip_unknown_fields'))
     await refuseUnknownColumns(session, rows.format, file, names);
 
-  const trials = columns.map((column) => ({ ...column, ...trialOf(column) }));
+  const hasLiterals = DELIMITED.test(rows.format) || /Strings|TSKV/i.test(rows.format);
+  const trials = columns.map(({ name, type }) => ({ name, type, ...trialOf(name, type, hasLiterals) }));
   const refusals = trials.flatMap(({ name, type, isAltered }) =>
     isAltered ? [[isAltered, `A value of ${JSON.stringify(name)} does not fit ${type.text}.`]] : [],
   );
-  if (DELIMITED.test(rows.format) && trials.every(({ readAs }) => /^(Nullable|Array|Map)/.test(readAs))) {
+  const showsBlanks = trials.every(({ readAs }) => /^(Nullable|Array|Map)/.test(readAs));
+  // Where every column can be NULL, a row of nothing is data.
+  if (DELIMITED.test(rows.format) && showsBlanks && !columns.every(({ type }) => type.nullable)) {
     const blanks = trials.map(({ name, readAs }) =>
       readAs.startsWith('Nullable') ? `isNull(${quoteIdentifier(name)})` : `empty(${quoteIdentifier(name)})`,
     );
@@ -70,36 +68,6 @@ export async function tryLoading(session: Console, rows: InsertedRows, file: str
     const why = new RegExp(`Exception: ${MARK}(.*)`).exec(error.detail ?? '')?.[1];
     throw why ? new OperatorError(`${why}\n  ${OVERRIDE}`) : error;
   });
-}
-
-function trialOf({ name, type }: Column): Trial {
-  const value = quoteIdentifier(name);
-  switch (type.kind) {
-    case 'integer':
-      return {
-        readAs: `Nullable(${type.max < 2n ** 255n ? 'Int256' : 'UInt256'})`,
-        isAltered: `${value} < '${type.min}' OR ${value} > '${type.max}'`,
-      };
-    case 'decimal': {
-      const scale = Math.min(type.scale + 18, 76 - type.precision + type.scale);
-      return {
-        readAs: `Nullable(Decimal256(${scale}))`,
-        isAltered: `trunc(${value}, ${type.scale}) != ${value}`,
-      };
-    }
-    case 'date':
-    case 'time': {
-      const day = `left(${value}, 10)`;
-      const isWide = type.bits === (type.kind === 'date' ? 32 : 64);
-      const stored = `toString(toDate${isWide ? 32 : ''}OrZero(${day}))`;
-      return {
-        readAs: 'Nullable(String)',
-        isAltered: `match(${day}, '^\\\\d{4}-\\\\d\\\\d-\\\\d\\\\d$') AND ${day} != '0000-00-00' AND ${stored} != ${day}`,
-      };
-    }
-    default:
-      return { readAs: /^(array|map|tuple|json|other)$/.test(type.kind) ? type.text : 'Nullable(String)' };
-  }
 }
 
 async function describe(session: Console, what: string): Promise<(Column & { isComputed: boolean })[]> {

@@ -114,3 +114,53 @@ describe('what ClickHouse would alter or drop without a word', () => {
     expect(await clickhouse.sql('SELECT `金额` FROM sales')).toBe('10.99');
   });
 });
+
+describe('values inside arrays, maps and tuples', () => {
+  async function loadAs(type: string, format: string, file: string | Buffer) {
+    await clickhouse.sql(`CREATE OR REPLACE TABLE nested (v ${type}) ENGINE = Memory`);
+    const options = { env: { CLICKHOUSE_URL: clickhouse.url }, stdin: file };
+    const { stderr } = await runCommand(['sql', `INSERT INTO nested FORMAT ${format}`], options);
+    return { stderr, stored: await clickhouse.sql('SELECT * FROM nested') };
+  }
+  const refusal = { stderr: expect.stringContaining('"v" does not fit'), stored: '' };
+
+  test.each([
+    ['Array(Array(UInt8))', 'CSV', '"[[1],[2,300]]"'],
+    ['Array(Nullable(Date))', 'TSV', "[NULL,'2026-02-31']"],
+    ['Map(UInt8, String)', 'TSV', "{256:'a'}"],
+    ['Map(String, Decimal(9, 2))', 'JSONEachRow', '{"v":{"a":10.999}}'],
+    ['Array(Tuple(name String, "数量" Int8))', 'JSONEachRow', '{"v":[{"数量":128,"name":"a"}]}'],
+    ['Tuple(Float64, Date)', 'CSV', '1.5,2026-02-31'],
+    ["DateTime('UTC')", 'CSV', '1970-01-01T00:30:00+05:00'],
+    ["DateTime('UTC')", 'CSV', '2120-01-01 00:00:00'],
+  ])('%s refuses the %s row %s', async (type, format, file) => {
+    expect(await loadAs(type, format, file)).toEqual(refusal);
+  });
+
+  test.each([
+    [
+      "Array(DateTime('UTC'))",
+      'CSV',
+      `"[1767225600,'2026-01-02 00:00:00']"`,
+      "['2026-01-01 00:00:00','2026-01-02 00:00:00']",
+    ],
+    ['Map(Date, Tuple(Float32, UInt8))', 'TSV', "{'2026-02-28':(1.5,255)}", "{'2026-02-28':(1.5,255)}"],
+    ['Tuple(n UInt8, day Date)', 'JSONEachRow', '{"v":{"day":"2026-02-28"}}', "(0,'2026-02-28')"],
+    ["Nullable(DateTime('UTC'))", 'CSV', '1969-12-31T23:30:00-05:00\n\\N', '1970-01-01 04:30:00\n\\N'],
+  ])('%s takes the %s row %s', async (type, format, file, stored) => {
+    expect(await loadAs(type, format, file)).toEqual({ stderr: '', stored });
+  });
+
+  test('Parquet is checked as deeply', async () => {
+    const type = 'Array(Tuple(n UInt8, day Date))';
+    const fileWith = (n: number) =>
+      clickhouse.bytes(
+        `SELECT [(${n}, '2026-02-28')]::Array(Tuple(n Int32, day Date32)) AS v FORMAT Parquet`,
+      );
+    expect(await loadAs(type, 'Parquet', await fileWith(256))).toEqual(refusal);
+    expect(await loadAs(type, 'Parquet', await fileWith(255))).toEqual({
+      stderr: '',
+      stored: "[(255,'2026-02-28')]",
+    });
+  });
+});
