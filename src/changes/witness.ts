@@ -7,18 +7,17 @@ import { activeAmong, SERVER_SQL } from './fingerprints.ts';
 import { missingFrom, readPart, signatureOf } from './parts.ts';
 
 // A statement can bring a *witness*: one more row, which lists the parts that the answering server had just before it
-// read the tables. That costs about 2 ms, so it is asked for only where it settles one of three questions.
+// read the tables. That costs about 2 ms, and settles three questions.
 //
 // 1. Has the server all that the watcher has seen? Behind a balancer it may be a replica that lags.
 // 2. Has a refresh for an announcement had the rows that the watcher reports a moment later?
-// 3. Has it read rows that the watcher will never see? A new partition can be dropped before the watcher has looked,
-//    and so can all the rows of a table that was empty. For this, only parts that are newer than the known are listed.
+// 3. Has it read rows that the watcher will never see? A new part can be dropped before the watcher has looked.
+//    Where this is the only question, only parts that are newer than the known ones are listed.
 
 const MARK = 'livehouse witness ';
 /** The waits before a statement is sent again. The balancer may pick another replica, or this one may catch up. */
 const RETRY_MS = [0, 20, 100, 400];
 const WITNESS_BYTES = 4 * 2 ** 20;
-const UNPARTITIONED = 'all';
 
 type Witness = [server: string, parts: [database: string, table: string, name: string, rows: string][]];
 
@@ -41,7 +40,7 @@ export function witnessed(session: Session, witnessing: Witnessing): Session {
   async function rows<Row extends unknown[]>(statement: Statement): Promise<Row[]> {
     const histories = tables.map((table) => comparer.historyOf(table));
     const listsAll = hasReplicas || (isAnnounced && !hasAsked);
-    const picked = listsAll ? [activeAmong(tables)] : tables.flatMap((id) => droppableIn(id, comparer));
+    const picked = listsAll ? [activeAmong(tables)] : tables.flatMap((id) => newPartsOf(id, comparer));
     if (statement.blankRow === undefined || picked.length === 0) return session.rows(statement);
     hasAsked = true;
     const known = histories.map(({ server, parts = [] }) => ({ server, parts }));
@@ -86,12 +85,10 @@ export function witnessed(session: Session, witnessing: Witnessing): Session {
   });
 }
 
-/** A condition on `system.parts` for a table's new parts, if they could go again and leave the known ones as they are. */
-function droppableIn(table: string, comparer: Comparer): string[] {
+/** A condition on `system.parts` for a table's new parts, which could go again and leave the known ones as they are. */
+function newPartsOf(table: string, comparer: Comparer): string[] {
   const { parts, lastBlock } = comparer.historyOf(table);
-  return parts && parts[0]?.partition !== UNPARTITIONED
-    ? [`${activeAmong([table])} AND max_block_number > ${lastBlock}`]
-    : [];
+  return parts ? [`${activeAmong([table])} AND max_block_number > ${lastBlock}`] : [];
 }
 
 /** ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. */

@@ -130,8 +130,10 @@ test('a refresh that has read announced rows is repeated if they are dropped uns
 test.each([
   ['a new partition', 'PARTITION BY tenant', 'ALTER TABLE events DROP PARTITION 2'],
   ['an empty table', '', 'TRUNCATE events'],
+  ['a new part', 'PARTITION BY tuple()', "ALTER TABLE events DROP PART 'all_2_2_0'"],
 ])('rows that a query has read in %s leave its result if they are dropped unseen', async (_, key, drop) => {
   await clickhouse.sql(EVENTS.replace('ORDER BY', `${key} ORDER BY`));
+  await clickhouse.sql('SYSTEM STOP MERGES events');
   if (key) await add(1);
   const node = await startNode(SCHEMA, clickhouse.readonlyUrl);
   await node.watch('plain(tenant: 1)');
