@@ -52,6 +52,7 @@ export interface LookupDefinition extends SqlDefinition {
 
 export interface InsertDefinition extends Definition {
   readonly table: string;
+  readonly rowId: string | undefined;
 }
 
 export interface Declarations {

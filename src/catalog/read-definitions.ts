@@ -111,7 +111,7 @@ export function readDefinitions(declared: GraphQLSchema, folder: string, report:
     const insert = directiveOn(field, 'insert');
     if (insert && parent !== declared.getMutationType())
       reader.complain('has @insert, which belongs on a field of Mutation.', 'Move it there.');
-    if (insert) inserts.push({ ...reader.definition, table: insert.table });
+    if (insert) inserts.push({ ...reader.definition, table: insert.table, rowId: insert.rowId ?? undefined });
   }
 
   for (const type of Object.values(declared.getTypeMap())) {

@@ -162,6 +162,7 @@ export type FeedDirectiveArgs = {
 export type FeedDirectiveResolver<Result, Parent, ContextType = any, Args = FeedDirectiveArgs> = DirectiveResolverFn<Result, Parent, ContextType, Args>;
 
 export type InsertDirectiveArgs = {
+  rowId?: Maybe<Scalars['String']['input']>;
   table: Scalars['String']['input'];
 };
 

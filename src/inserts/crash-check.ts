@@ -4,7 +4,7 @@
  * what another sent before a crash, so every insert that may be a retry is judged from these facts alone:
  *
  * 1. If the server has dropped no duplicate at all around the insert, it stored this one. That is the usual case.
- * 2. Otherwise a plain MergeTree can be searched for the rows. Finding them counts only where rows do not repeat.
+ * 2. Otherwise a plain MergeTree can be searched for the rows. Finding them counts only if they have ids of their own.
  * 3. A table commits before its views do. So if it lacked the rows before this try, no earlier try reached them.
  * 4. Nothing else can be known, such as whether a SummingMergeTree has counted the rows. Then the insert is in
  *    doubt if the tables have been through a restart lately.
@@ -108,7 +108,7 @@ export class CrashCheck {
     if (await hasSeenRestart(database, plan.target)) throw new Unconfirmed(IN_DOUBT);
   }
 
-  /** Rows that are found may be another insert's, if anything shows that different inserts bring equal rows. */
+  /** Rows that are found may be another insert's, if they have no ids or anything shows that those repeat. */
   async #areItsOwn(
     database: Database,
     batch: Batch,
@@ -116,6 +116,7 @@ export class CrashCheck {
     copies: readonly Copies[],
   ): Promise<boolean> {
     return (
+      batch.plan.hasRowId &&
       (this.#tokens.get(contentKeyOf(batch)) ?? token) === token &&
       copies.every(({ indexes, stored }) => stored === indexes.length) &&
       !(await hasLookAlikes(database, batch, batch.rows.length - copies.length))

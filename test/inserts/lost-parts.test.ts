@@ -21,18 +21,28 @@ const ENGINES = {
 const SCHEMA = `input Row { id: Int!  at: DateTime! = "2026-01-01T00:00:00.5Z"  note: String = null }
   type Mutation { ${Object.keys(ENGINES)
     .map((table) => `${table}(rows: [Row!]!, idempotencyKey: String): Int! @insert(table: "${table}")`)
-    .join('\n')} }`;
+    .join('\n')}
+    clicks(rows: [Click!]!, idempotencyKey: String): Int! @insert(table: "clicks")
+    named(rows: [Click!]!, idempotencyKey: String): Int! @insert(table: "named", rowId: "n") }
+  input Click { n: Int! }`;
 
 let clickhouse: TestClickHouse;
 let proxy: TestProxy;
 let gateway: Awaited<ReturnType<typeof startGateway>>;
 
 /** Gives the count, or else the error's code and message. */
-async function add(table: keyof typeof ENGINES, ids: number[], key: string) {
-  const query = `mutation ($rows: [Row!]!) { add: ${table}(rows: $rows, idempotencyKey: "${key}") }`;
-  const { data, errors } = await post(gateway.url, query, { rows: ids.map((id) => ({ id })) });
+async function insert(table: string, rows: string[], key: string) {
+  const query = `mutation { add: ${table}(rows: [${rows}], idempotencyKey: "${key}") }`;
+  const { data, errors } = await post(gateway.url, query);
   return data?.add ?? `${errors[0].extensions.code}: ${errors[0].message}`;
 }
+const add = (table: keyof typeof ENGINES, ids: number[], key: string) =>
+  insert(
+    table,
+    ids.map((id) => `{ id: ${id} }`),
+    key,
+  );
+const click = (table: string, n: number, key: string) => insert(table, [`{ n: ${n} }`], key);
 const ids = (table: string) => clickhouse.sql(`SELECT arraySort(groupArray(id)) FROM ${table}`);
 const IN_DOUBT = /^QUERY_FAILED: .*cannot be confirmed/;
 const LOST = /^QUERY_FAILED: .*may have lost them/;
@@ -52,6 +62,10 @@ beforeAll(async () => {
       `CREATE MATERIALIZED VIEW ${table}View TO ${table}Sum AS SELECT id, count() AS n FROM ${table} GROUP BY id`,
     );
   }
+  for (const table of ['clicks', 'named'])
+    await clickhouse.sql(
+      `CREATE TABLE ${table} (n UInt32, id ALIAS n) ENGINE = MergeTree ORDER BY n ${WINDOW}`,
+    );
   await clickhouse.sql('SYSTEM STOP MERGES');
   proxy = await startProxy(clickhouse.urlFor('writer'), { keptParameters: [] });
   gateway = await startGateway(SCHEMA, { clickhouseUrl: proxy.url });
@@ -60,12 +74,14 @@ beforeAll(async () => {
   for (const [at, id] of [1, 1, 2, 2].entries()) await add('alike', [id], at < 3 ? `${at}` : 'cut off');
   for (const table of ['hidden', 'replacing', 'tableLost', 'viewLost'] as const)
     await add(table, [1], 'cut off');
+  for (const key of ['a', 'cut off']) await click('clicks', 1, key);
+  await click('named', 1, 'unanswered');
   await gateway.close();
 
   const lost = await clickhouse.rows<{ path: string }>(`SELECT path FROM system.parts
-    WHERE (table, name) IN (('plain', '1_1_1_0'), ('twins', 'all_3_3_0'), ('alike', 'all_4_4_0'))
+    WHERE (table, name) IN (('plain', '1_1_1_0'), ('twins', 'all_3_3_0'), ('alike', 'all_4_4_0'), ('clicks', 'all_2_2_0'))
       OR table IN ('replacing', 'tableLost', 'tableLostSum', 'viewLostSum')`);
-  expect(lost).toHaveLength(7);
+  expect(lost).toHaveLength(8);
   await clickhouse.kill();
   for (const { path } of lost) await rm(path, { recursive: true });
   await clickhouse.restart();
@@ -100,6 +116,17 @@ it.each([
 it('promise 9: one equal row is not taken for the lost one, in a table whose rows repeat', async () => {
   expect(await add('alike', [2], 'cut off')).toMatch(IN_DOUBT);
   expect(await ids('alike')).toBe('[1,1,2]');
+});
+
+it("promise 9: a row without an id is never taken for the lost one, which may be its table's first twin", async () => {
+  expect(await ids('clicks')).toBe('[1]');
+  expect(await click('clicks', 1, 'cut off')).toMatch(IN_DOUBT);
+  expect([await click('clicks', 2, 'new'), await click('clicks', 2, 'new')]).toEqual([1, 1]);
+});
+
+it('a retry finds its row by the column that rowId names', async () => {
+  expect(await click('named', 1, 'unanswered')).toBe(1);
+  expect(await ids('named')).toBe('[1]');
 });
 
 it.each(['twins', 'replacing', 'viewLost'] as const)(

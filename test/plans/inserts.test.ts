@@ -63,10 +63,11 @@ async function check({
   table = 'sound',
   fields = 'id: Int!',
   signature = '(rows: [Row!]!, idempotencyKey: String): Int!',
+  more = '',
   url = clickhouse.url,
 }) {
   const folder = schemaFolder(
-    `type Mutation { add${signature} @insert(table: "${table}") }\ninput Row { ${fields} }`,
+    `type Mutation { add${signature} @insert(table: "${table}" ${more}) }\ninput Row { ${fields} }`,
   );
   const database = connect(url, readSettings({}));
   onTestFinished(folder.remove);
@@ -104,6 +105,7 @@ it.each([
 
 it.each([
   [{ table: 'daily', fields: 'id: Int! ts: DateTime' }, /another partition/],
+  [{ more: 'rowId: "uuid"' }, /rowId names "uuid".*required field fills: id/s],
   [{ table: 'dated', fields: 'id: DateTime!' }, /Rows go on to default.sound, where .*cannot fill UInt32/],
   [{ table: 'suond' }, /:1: add: There is no table "suond".*Did you mean "sound"/s],
   [{ table: 'buffered' }, /would lose acknowledged rows.*Write to default.plain/s],

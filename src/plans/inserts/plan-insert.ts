@@ -29,6 +29,8 @@ export interface InsertPlan {
   readonly cells: readonly Cell[];
   /** Which of the cells come from claims. */
   readonly claimed: readonly number[];
+  /** Each row has a value of its own in some column, so an equal row in the table is this very row. */
+  readonly hasRowId: boolean;
   /** The statement that rows follow. See `dataOf` for their format. */
   readonly sql: string;
   /** Why an insert must not be sent a second time. Undefined if it may be. */
@@ -73,6 +75,11 @@ export async function planInsert(
   if (problems.length > 0) return undefined;
 
   const required = cells.filter(({ isRequired }) => isRequired).map(({ column }) => column.name);
+  const { rowId } = definition;
+  if (rowId !== undefined && !required.includes(rowId)) {
+    const mend = `Name a column that a required field fills: ${required.join(', ') || 'the input has none'}.`;
+    return fail(new Mismatch(`rowId names "${rowId}", which not every row fills.`, mend));
+  }
   const noRetry = await whyNoRetry(database, target, new Set(required));
   if (needsRetries && noRetry) return fail(noRetry);
 
@@ -81,6 +88,7 @@ export async function planInsert(
     target,
     cells,
     claimed: fields.flatMap((field, at) => (reachesDirective(field, 'claim') ? at : [])),
+    hasRowId: required.includes(rowId ?? 'id'),
     sql: `INSERT INTO ${target.sql} (${names}) FORMAT TSVWithNamesAndTypes`,
     noRetry,
     bind: (rows) =>
