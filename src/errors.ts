@@ -41,3 +41,8 @@ export function toClientError(error: unknown): ClientError {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** What the log says of a failure. */
+export function causeOf(error: ClientError): string {
+  return messageOf(error.cause ?? error);
+}

@@ -2,6 +2,7 @@ import type { Server } from 'node:http';
 import type { IResolvers } from '@graphql-tools/utils';
 import type { Plugin } from 'graphql-yoga';
 import { type Logger, pino } from 'pino';
+import { KnownOperations } from './access/known-operations.ts';
 import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
 import type { Sources } from './analysis/sources.ts';
@@ -30,8 +31,10 @@ import { waitForClickHouse } from './guard/wait-for-clickhouse.ts';
 import { createInserter } from './inserts/inserter.ts';
 import { createAdmission } from './live/admission.ts';
 import { LiveView } from './live/live-view.ts';
-import { createMonitors, type ViewMonitor, type ViewStatus } from './live/monitor.ts';
+import { createMonitors, type ViewMonitor } from './live/monitor.ts';
+import { reportOn } from './live/report.ts';
 import { ResultCache } from './live/result-cache.ts';
+import type { Observable } from './live/status.ts';
 import { StreamRegistry } from './live/stream-registry.ts';
 import { unitOf } from './live/unit.ts';
 import { type Stream, Variants } from './live/variants.ts';
@@ -46,9 +49,10 @@ import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
 import { createServices } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
+import type { Status } from './transport/admin.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
 import { createRouter } from './transport/router.ts';
-import type { Served } from './transport/start-operation.ts';
+import type { Served } from './transport/served.ts';
 
 export interface GatewayOptions extends SettingsInput {
   /** Resolvers for the fields that have no directive. They run once per subscriber. Default: none. */
@@ -70,10 +74,16 @@ export interface Gateway {
   readonly url: string;
   /** Announces an insert to every node. A query that is sent after this has resolved sees it. */
   notify(table: string): Promise<void>;
-  /** Reads the schema folder again. If that fails, the old schema stays. Unchanged views keep their subscribers. */
+  /** Reads the schema folder and the known operations again. If that fails, the old ones stay. Subscribers are kept. */
   reload(): Promise<void>;
   /** Makes clients reconnect, and releases everything. Safe to call twice. */
   close(): Promise<void>;
+}
+
+/** What is read from disk at the start, and again for each reload. */
+interface Files {
+  readonly catalog: Catalog;
+  readonly known: KnownOperations | undefined;
 }
 
 /**
@@ -85,13 +95,13 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const settings = readSettings(input);
   const resolved = resolvedFields(resolvers);
 
-  function readCatalog(): Catalog {
+  function readFiles(): Files {
     const catalog = loadCatalog(settings.schema);
     checkResolvers(catalog, resolvers);
     if (!hasTokenKey(settings)) refuseTokenRules(catalog.expanded);
-    return catalog;
+    return { catalog, known: settings.operations ? new KnownOperations(settings.operations) : undefined };
   }
-  const firstCatalog = readCatalog();
+  const firstFiles = readFiles();
 
   const log = logger ?? pino({ level: settings.logLevel });
   const services = createServices(settings, log);
@@ -128,8 +138,10 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   const views = new StreamRegistry<LiveView, View>();
   const boards = new StreamRegistry<LiveView, Board>();
   const feeds = new StreamRegistry<Feed, FeedField>();
-  const statuses = (): ViewStatus[] => [views, boards, feeds].flatMap((registry) => registry.statuses());
-  const monitorOf = createMonitors(services, (task) => dispatcher.enqueue(task), statuses);
+  const fields = (): Map<string, Observable> =>
+    new Map<string, Observable>([...views.byName, ...boards.byName, ...feeds.byName]);
+  const { monitorOf, lastErrors } = createMonitors(services, (task) => dispatcher.enqueue(task), fields);
+  const lastVersions = new Map<string, number>();
   const follow = (sources: Sources): ReturnType<typeof followingOf> =>
     followingOf({ followers, watcher, open, stopSkipping: peers.stopSkipping }, sources);
   const timelines = new Timelines(open({ view: 'clock', established: true }));
@@ -141,8 +153,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
 
   // Deliver.
   let served: Served | undefined;
-  const status = (): object => ({
-    views: statuses(),
+  const status = async (): Promise<Status> => ({
+    views: await reportOn(fields(), services.registry, lastErrors),
     connections: router.connections.count,
     guard: guard.status(),
     cluster: { ...peers.status(), holds: holds.status() },
@@ -163,7 +175,15 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
         : createViewLoader(services, following.open, plan, lookups, incremental);
     const clock = new Clock(timelines, crossings, following.open);
     const borrow = peers.borrowerOf(plan);
-    return new LiveView(services, unitOf(plan, load), { following, clock, admit, cache, monitor, borrow });
+    return new LiveView(services, unitOf(plan, load), {
+      following,
+      clock,
+      admit,
+      cache,
+      monitor,
+      borrow,
+      lastVersions,
+    });
   }
 
   function startFeed(plan: FeedPlan, lookups: Lookups, monitor: ViewMonitor): Feed {
@@ -181,11 +201,11 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     const create = (plan: Plan): S => start(plan, lookups, monitor);
     const retain = (plan: Plan): (() => void) =>
       followers.retain('followed' in plan ? plan.followed : plan.sources);
-    return new Variants({ name, admit, budget: services.budget, create, retain }, first);
+    return new Variants({ admit, budget: services.budget, create, retain }, first);
   }
 
   // Declare: checks a catalog, and serves it in place of the last.
-  async function serve(catalog: Catalog): Promise<void> {
+  async function serve({ catalog, known }: Files): Promise<void> {
     const openForStart = (): Session => open({ view: 'start-up', established: true, signal });
     // Joining comes first, so that the checks count against the cap of all nodes.
     await peers.start(openForStart);
@@ -222,9 +242,12 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     await watcher?.start();
     served = {
       schema,
+      known,
       authorize: hasTokenKey(settings) ? createAuthorizer(catalog.expanded, schema) : undefined,
     };
     for (const prepared of Object.values(next)) prepared.commit();
+    router.reviewAll();
+    known?.warnOfMisfits(schema, log);
   }
 
   let listener: Listener | undefined;
@@ -248,7 +271,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
 
   try {
     listener = server ? attach(server, router) : await listen(settings, router);
-    await waitForClickHouse(() => serve(firstCatalog), log, signal);
+    await waitForClickHouse(() => serve(firstFiles), log, signal);
   } catch (error) {
     await close();
     throw error;
@@ -261,7 +284,7 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     },
     notify: controls.announce,
     reload(): Promise<void> {
-      const reloaded = reloading.then(() => (closing ? undefined : serve(readCatalog())));
+      const reloaded = reloading.then(() => (closing ? undefined : serve(readFiles())));
       reloading = reloaded.catch(() => {});
       return reloaded;
     },

@@ -16,5 +16,11 @@ export function createServices(settings: Settings, log: Logger): Services {
   const registry = new Registry();
   const budget = new Budget(settings);
   registerGauge(registry, 'livehouse_client_bytes', 'Memory that is kept for clients.', () => budget.bytes);
+  registerGauge(
+    registry,
+    'livehouse_client_bytes_limit',
+    'The most that may be.',
+    () => settings.memoryBytes,
+  );
   return { settings, log, registry, budget };
 }

@@ -63,6 +63,11 @@ export const SETTINGS = {
   corsOrigin: list.prefault([]).describe('Other origins whose pages may connect, or *'),
   trustedProxies: list.prefault([]).describe('Addresses or ranges whose X-Forwarded-For is believed'),
   callbackUrls: list.prefault([]).describe('URL prefixes that Apollo Router callbacks may go to'),
+  operations: z
+    .string()
+    .min(1)
+    .optional()
+    .describe('Accept only the operations in this persisted-documents.json'),
   jwtSecret: secret.optional().describe('The shared secret that signs tokens'),
   jwksUrl: httpUrl.optional().describe('Where the public keys that sign tokens are published'),
   jwtIssuer: z.string().optional().describe('The issuer that tokens must name'),

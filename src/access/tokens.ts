@@ -6,6 +6,8 @@ import type { Caller } from './caller.ts';
 
 /** An unknown key makes us fetch the key set again, at most this often. */
 const KEY_SET_COOLDOWN_MS = 2000;
+/** The issuer's clock may be this far ahead of ours. It excuses an early token, and never an expired one. */
+const CLOCK_SKEW_SECONDS = 60;
 
 /**
  * Tells who is calling. Without a token, or with no key configured, the caller is anonymous.
@@ -22,6 +24,16 @@ export function tokenIn(authorization: unknown): string | undefined {
   return typeof authorization === 'string'
     ? authorization.replace(/^\s*bearer\b/i, '').trim() || undefined
     : undefined;
+}
+
+/** The token in a WebSocket's first message. Apollo Router nests it in `connectionParams`, and Hasura's clients in `headers`. */
+export function tokenInParams(params: unknown): string | undefined {
+  const member = (parent: unknown, name: string): unknown =>
+    Object.entries(parent instanceof Object ? parent : {}).find(([key]) => key.toLowerCase() === name)?.[1];
+  return [params, member(params, 'connectionparams'), member(params, 'headers')]
+    .flatMap((parent) => [member(parent, 'authorization'), member(parent, 'token')])
+    .map(tokenIn)
+    .find(Boolean);
 }
 
 export function expiredError(): ClientError {
@@ -62,12 +74,18 @@ function audienceOf({ jwksUrl, jwtAudience }: Settings): string | undefined {
 
 export function createAuthenticator(services: Services): Authenticate {
   const { settings } = services;
-  const expected = { issuer: settings.jwtIssuer, audience: audienceOf(settings) };
+  const expected = {
+    issuer: settings.jwtIssuer,
+    audience: audienceOf(settings),
+    clockTolerance: CLOCK_SKEW_SECONDS,
+  };
   const findKey = createKeyFinder(services);
 
   async function verify(token: string): Promise<JWTPayload> {
     try {
-      return (await jwtVerify(token, findKey, expected)).payload;
+      const { payload } = await jwtVerify(token, findKey, expected);
+      if (payload.exp !== undefined && payload.exp * 1000 <= Date.now()) throw expiredError();
+      return payload;
     } catch (error) {
       if (error instanceof ClientError) throw error;
       if (error instanceof errors.JWTExpired) throw expiredError();

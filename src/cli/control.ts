@@ -1,8 +1,7 @@
 import { OperatorError } from '../errors.ts';
 import { readSettings, type SettingsInput } from '../settings.ts';
 import { DURATION_HINT, formatDuration, parseDurationMs } from '../units.ts';
-import { adminControl, type Control } from './admin-control.ts';
-import { findRunning } from './running.ts';
+import { type Control, findAdmin } from './admin-control.ts';
 
 const UNHEARD = 'No gateway is listening on this Redis with this prefix.';
 
@@ -34,13 +33,9 @@ function requireRead(table: string, isRead: boolean | undefined): void {
 
 async function withControl<T>(input: SettingsInput, act: (control: Control) => Promise<T>): Promise<T> {
   const settings = readSettings(input);
-  const { redisUrl, host, port, adminToken } = settings;
-  if (redisUrl) {
+  if (settings.redisUrl) {
     const control = await (await import('../cluster/remote-control.ts')).remoteControl(settings);
     return act(control).finally(() => control.close());
   }
-  const url = `http://${host.includes(':') ? `[${host}]` : host}:${port}`;
-  const gateway = adminToken ? { url, adminToken } : findRunning(input.port)?.gateway;
-  if (gateway) return act(adminControl(gateway));
-  throw new OperatorError('No gateway: set REDIS_URL or LIVEHOUSE_ADMIN_TOKEN, or run `livehouse dev` here.');
+  return act(findAdmin(input, 'set REDIS_URL or LIVEHOUSE_ADMIN_TOKEN'));
 }

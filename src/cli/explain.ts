@@ -7,7 +7,7 @@ export function explain(error: unknown): string {
   if (error instanceof OperatorError) return error.message;
   if (error instanceof QueryError) {
     if (error.fault === 'server') return `ClickHouse is not answering: ${oneLine(error.detail)}`;
-    if (error.fault === 'login') return `ClickHouse refused the login: ${oneLine(error.detail)}`;
+    if (error.fault === 'login') return `Cannot use this ClickHouse: ${oneLine(error.detail)}`;
     return oneLine(error.detail);
   }
   // The system's own errors, such as a folder that may not be written, name their cause and path.

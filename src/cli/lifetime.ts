@@ -1,7 +1,6 @@
 /** Registers a clean-up. They run in reverse order. */
 export type Defer = (cleanUp: () => unknown) => void;
 
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'];
 /** Under npm, one Ctrl-C arrives twice. */
 const ECHO_MS = 1000;
 
@@ -9,11 +8,14 @@ const ECHO_MS = 1000;
  * Runs `work` until it ends, fails or a signal arrives, then cleans up. A signal ends the process even while
  * `work` is still starting, and a later one ends it without waiting for the clean-up.
  */
-export async function withCleanUp(work: (defer: Defer) => Promise<unknown>): Promise<void> {
+export async function withCleanUp(
+  work: (defer: Defer) => Promise<unknown>,
+  signals = ['SIGINT', 'SIGTERM', 'SIGHUP'],
+): Promise<void> {
   const cleanUps: (() => unknown)[] = [];
   let signalledAt: number | undefined;
   const signalled = new Promise<void>((resolve) => {
-    for (const signal of SIGNALS) {
+    for (const signal of signals) {
       process.on(signal, () => {
         signalledAt ??= performance.now();
         if (performance.now() - signalledAt > ECHO_MS) process.exit(1);

@@ -19,6 +19,15 @@ const CONTROL: Flags = {
   },
 };
 
+const STATUS: Flags = {
+  names: ['adminToken', 'host', 'port'],
+  descriptions: {
+    adminToken: "The gateway's admin token",
+    host: "The gateway's address",
+    port: "The gateway's port",
+  },
+};
+
 const { description, version } = createRequire(import.meta.url)('../../package.json');
 
 /** Each action imports its own module, so that a command loads only what it needs. */
@@ -46,7 +55,7 @@ command('dev', DEV, 'dev --schema schema')
   .action(async (input) => (await import('./dev.ts')).dev(input));
 
 command('serve', { names: ALL_SETTINGS }, 'serve --clickhouse-url http://user:password@localhost:8123/shop')
-  .description('Serve the views from your ClickHouse')
+  .description('Serve the views from your ClickHouse, and reload them on SIGHUP')
   .action(async (input) => (await import('./serve.ts')).serve(input));
 
 command('check', CHECK, 'check --schema schema')
@@ -75,6 +84,10 @@ command(
   .description('Run SQL on the configured or the running embedded ClickHouse')
   .option('--unchecked', 'Load a file without first checking that ClickHouse keeps its values')
   .action(async (statement, input) => (await import('./sql.ts')).sql(statement, input));
+
+command('status', STATUS, 'status --port 4000')
+  .description("Show each view's load, and why it is slow, stale or costly")
+  .action(async (input) => (await import('./status.ts')).status(input));
 
 command('notify <table>', CONTROL, 'notify orders')
   .description('Announce an insert into a table')

@@ -64,6 +64,8 @@ export async function tryLoading(session: Console, rows: InsertedRows, file: str
   const [{ name, type }] = columns as unknown as [Column];
   const sql = `INSERT INTO ${table} (${quoteIdentifier(name)}) SELECT defaultValueOfTypeName(${quoteString(type.text)})
     FROM input(${quoteString(structure)}) WHERE ${checks.join(' + ')} > 0 ${rest}`;
+  if (structure.includes('Variant('))
+    await text(await session.run('SET allow_experimental_variant_type = 1'));
   await session.run(sql, createReadStream(file)).then(text, (error) => {
     const why = new RegExp(`Exception: ${MARK}(.*)`).exec(error.detail ?? '')?.[1];
     throw why ? new OperatorError(`${why}\n  ${OVERRIDE}`) : error;
@@ -89,12 +91,11 @@ async function refuseUnknownColumns(
   const ends = [{ end: END_BYTES - 1 }, { start: Math.max(END_BYTES, size - END_BYTES) }];
   const sample = Buffer.concat(await Promise.all(ends.map((end) => buffer(createReadStream(file, end)))));
   await text(await session.run(`SET max_query_size = ${4 * END_BYTES}`));
-  // An Arrow file holds a stream, which can be read from its start alone. The setting keeps ORC to its end.
+  // This keeps ORC to its end. Servers before 24.10 neither know nor need it.
+  await session.run('SET input_format_orc_dictionary_as_low_cardinality = 0').then(text, () => {});
+  // An Arrow file holds a stream, which can be read from its start alone.
   const [readAs, data] = /^Arrow$/i.test(format) ? ['ArrowStream', sample.subarray(8)] : [format, sample];
-  const own = await describe(
-    session,
-    `format(${readAs}, base64Decode('${data.toString('base64')}')) SETTINGS input_format_orc_dictionary_as_low_cardinality = 0`,
-  );
+  const own = await describe(session, `format(${readAs}, base64Decode('${data.toString('base64')}'))`);
   const known = names.flatMap((name) => [name, name.split('.')[0]]).map((name) => name?.toLowerCase());
   const unknown = own.find(({ name }) => !known.includes(name.toLowerCase()));
   if (!unknown) return;

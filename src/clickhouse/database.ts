@@ -14,6 +14,8 @@ export interface Statement {
   readonly params?: Params;
   /** Only for a user who may change settings: see `Database.canSet`. They arrive through any proxy. */
   readonly settings?: Readonly<Record<string, string | number>>;
+  /** It asks what the user may write, so it must not run as read-only, as other reads do. */
+  readonly asWriter?: boolean;
   /** Temporary tables that the statement may read: Native bytes, or text in Values format. */
   readonly externalTables?: readonly { name: string; structure: string; data: Buffer | string }[];
   /**

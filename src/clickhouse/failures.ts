@@ -9,7 +9,14 @@ export const ACCESS_DENIED = 497;
 
 /** By ClickHouse's error number. Any other is the statement's fault. */
 const FAULTS: Partial<Record<Fault, readonly number[]>> = {
-  server: [75, 202, 203, 209, 210, ALREADY_RUNNING, 236, 242, 243, 252, 279, 319, 439, 745, 999],
+  server: [
+    // It is overloaded, or its disk or network fails.
+    ...[75, 95, 96, 198, 202, 203, 209, 210, ALREADY_RUNNING, 236, 243, 252, 439, 745, 749, 762],
+    // A replica, a shard or Keeper is away or behind.
+    ...[225, 242, 244, 254, 265, 279, 285, 286, 289, 297, 319, 369, 416, 519, 574, 904, 999],
+    // A table is locked or starting.
+    ...[473, 667, 733],
+  ],
   login: [192, 193, 194, 195, 516],
   view: [158, 159, 160, 191, 201, 241, 307, 396],
   cancelled: [394],

@@ -1,15 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ClickHouseClient } from '@clickhouse/client';
 import type { QueryError, Statement } from './database.ts';
 import { failure, isFault } from './failures.ts';
+import type { Client } from './open-client.ts';
 import { rowsRequest } from './request.ts';
 import { ask, newQueryId } from './send.ts';
 import { withSettingsClause } from './settings-clause.ts';
+import { isOlder, OLDEST_VERSION } from './version.ts';
 
 /** What the user's settings profile allows, and what is sent with every statement to overrule it. */
 export interface Profile {
   readonly canSet: boolean;
   readonly settings: NonNullable<Statement['settings']>;
+  /** Added to the URL of a read, if the user may. Then hanging up ends its query, on whichever replica that runs. */
+  readonly hangUpSettings: Statement['settings'];
   /** A proxy drops settings from the URL, as chproxy does, so they must be written into each statement. */
   readonly needsSettingsClause: boolean;
   /** False if a proxy replaces the id of each query. Then the gateway cannot find a query to kill it. */
@@ -38,10 +41,15 @@ export const OVERRULED_SETTINGS = {
   offset: 0,
 };
 
-const SQL = `SELECT queryID(), toString(getSetting('readonly')), readonly, value, max
+/** Every check of a view reads the analyzer's tree. `compatibility` switches it off for versions before 24.3. */
+const REQUIRED_SETTINGS = { ...OVERRULED_SETTINGS, allow_experimental_analyzer: 1 };
+const ENDS_ON_HANG_UP = { cancel_http_readonly_queries_on_client_close: 1 };
+
+const SQL = `SELECT version(), queryID(), toString(getSetting('readonly')), readonly, value, max
 FROM system.settings WHERE name = 'max_execution_time'`;
 
 type Row = [
+  version: string,
   queryId: string,
   readonlyLevel: string,
   isLimitFixed: number,
@@ -50,34 +58,44 @@ type Row = [
 ];
 
 /** With the profile that was `known` before, this is one statement as long as nothing has changed. */
-export async function readProfile(
-  client: ClickHouseClient,
-  timeoutMs: number,
-  known?: Profile,
-): Promise<Profile> {
-  const request = rowsRequest<Row>({ sql: SQL, settings: OVERRULED_SETTINGS });
+export async function readProfile(client: Client, timeoutMs: number, known?: Profile): Promise<Profile> {
+  const request = rowsRequest<Row>({ sql: SQL, settings: REQUIRED_SETTINGS });
   const queryId = newQueryId('control');
-  const rows = await ask(client, { ...request, sql: withSettingsClause(request) }, queryId).catch(
-    (error: QueryError) => {
-      if (error.fault !== 'statement') throw error;
-      // The statement is sound, so what is refused is the URL's database, or a setting.
-      const mend = refusesSetting(error)
-        ? "\nLeave it at its default in this user's profile, or results could be partial or old."
-        : '';
-      throw failure('login', error.detail + mend, error.errorNumber);
-    },
+  const rows = await ask(client, { ...request, sql: withSettingsClause(request) }, queryId).catch((error) =>
+    explainRefusal(client, error),
   );
-  const [receivedId, readonlyLevel, isLimitFixed, ...limits] = rows[0] as Row;
+  const [version, receivedId, readonlyLevel, isLimitFixed, ...limits] = rows[0] as Row;
+  refuseIfOld(version);
   // This ends the queries of a gateway that has died. It never raises the profile's own limit.
   const seconds = Math.min(timeoutMs / 1000, ...limits.map(Number).filter(Boolean));
-  const settings = isLimitFixed ? OVERRULED_SETTINGS : { ...OVERRULED_SETTINGS, max_execution_time: seconds };
+  const settings = isLimitFixed ? REQUIRED_SETTINGS : { ...REQUIRED_SETTINGS, max_execution_time: seconds };
   const profile = { canSet: readonlyLevel !== '1', settings, keepsQueryId: receivedId === queryId };
   if (known && isDeepStrictEqual(known, { ...known, ...profile })) return known;
-  const trustsUrl = profile.keepsQueryId && (await takeEffectFromUrl(client, settings));
-  return { ...profile, needsSettingsClause: !trustsUrl };
+  const forReads = { ...ENDS_ON_HANG_UP, readonly: Number(readonlyLevel) || 2 };
+  const endsOnHangUp =
+    profile.keepsQueryId && (await takeEffectFromUrl(client, { ...settings, ...forReads }));
+  const trustsUrl = endsOnHangUp || (profile.keepsQueryId && (await takeEffectFromUrl(client, settings)));
+  return { ...profile, hangUpSettings: endsOnHangUp ? forReads : undefined, needsSettingsClause: !trustsUrl };
 }
 
-async function takeEffectFromUrl(client: ClickHouseClient, settings: Profile['settings']): Promise<boolean> {
+/** The statement is sound, so what is refused is the URL's database, or a setting that is fixed or too new. */
+async function explainRefusal(client: Client, error: QueryError): Promise<never> {
+  if (error.fault !== 'statement') throw error;
+  const bare = rowsRequest<[string]>({ sql: 'SELECT version() FORMAT JSONCompact' });
+  const [[version] = []] = await ask(client, bare).catch(() => []);
+  if (version) refuseIfOld(version);
+  const mend = /analyzer/.test(error.detail)
+    ? "\nSet allow_experimental_analyzer = 1 in this user's profile, or let the user change it, as readonly = 2 does."
+    : "\nLeave it at its default in this user's profile, or results could be partial or old.";
+  throw failure('login', error.detail + (refusesSetting(error) ? mend : ''), error.errorNumber);
+}
+
+function refuseIfOld(version: string): void {
+  if (!isOlder(version, OLDEST_VERSION)) return;
+  throw failure('login', `Livehouse needs ClickHouse ${OLDEST_VERSION} or later, and this is ${version}.`);
+}
+
+async function takeEffectFromUrl(client: Client, settings: Profile['settings']): Promise<boolean> {
   const sql = `SELECT name, value FROM system.settings WHERE name IN ('${Object.keys(settings).join("', '")}')`;
   try {
     const values = new Map(await ask(client, rowsRequest<[string, string]>({ sql, settings })));

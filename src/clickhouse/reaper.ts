@@ -1,11 +1,24 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ClickHouseClient } from '@clickhouse/client';
 import DataLoader from 'dataloader';
 import { isFault, provesEnd } from './failures.ts';
+import type { Client } from './open-client.ts';
 import { ask } from './send.ts';
 
-/** A KILL can overtake its query, or reach another replica. This many that find nothing settle it. */
-const MISSES = 6;
+/**
+ * A KILL can overtake its query, or reach another replica. After this many that find nothing, the reaper hangs up.
+ * That ends the query for most users. For the others it tries far longer, and then takes the connection for dead.
+ */
+const MISSES = { endsOnHangUp: 3, otherwise: 20 };
+/** ClickHouse looks every 100 ms whether a query's client is still there. */
+const HANG_UP_MS = 300;
+
+/** What is known of how a query can be ended. */
+export interface Means {
+  /** Without its own id, a KILL finds nothing, and only tells whether the server answers. */
+  readonly hasOwnId: boolean;
+  readonly endsOnHangUp: boolean;
+  hangUp(): void;
+}
 
 export interface Reaping {
   /** Rejects with a `server` failure if the first KILL goes unanswered. */
@@ -16,7 +29,7 @@ export interface Reaping {
 
 /** Ends queries that no one waits for any more, and says when they have ended. */
 export class Reaper {
-  readonly #client: ClickHouseClient;
+  readonly #client: Client;
   #lastKill: Promise<unknown> = Promise.resolve();
   #isClosed = false;
 
@@ -26,15 +39,13 @@ export class Reaper {
     batchScheduleFn: (dispatch) => void this.#lastKill.then(dispatch, dispatch),
   });
 
-  constructor(client: ClickHouseClient) {
+  constructor(client: Client) {
     this.#client = client;
   }
 
-  /**
-   * The caller keeps `request` open meanwhile, as its end is the best proof that the query has ended. It is the
-   * only proof unless `hasOwnId`: a KILL then finds nothing, and only tells whether the server answers.
-   */
-  reap(queryId: string, request: Promise<unknown>, hasOwnId: boolean): Reaping {
+  /** The request stays open for as long as there is hope that it ends, as that is the best proof that the query has. */
+  reap(queryId: string, request: Promise<unknown>, { hasOwnId, endsOnHangUp, hangUp }: Means): Reaping {
+    const mostMisses = endsOnHangUp ? MISSES.endsOnHangUp : MISSES.otherwise;
     let state: 'open' | 'broken' | 'ended' = 'open';
     const settled = request
       .then(() => true, provesEnd)
@@ -52,17 +63,24 @@ export class Reaper {
       for (let round = 0, misses = 0; ; round++) {
         // A server that does not answer may yet wake, and carry on with the query.
         const mayBeRunning = await attempt.catch(() => true);
-        if (!mayBeRunning && (state !== 'open' || ++misses === MISSES)) return;
+        if (!mayBeRunning && (state !== 'open' || ++misses === mostMisses)) return;
         const pause = sleep(Math.min(25 * 2 ** (mayBeRunning ? round : misses), 1000), undefined, {
           ref: false,
         });
         await (state === 'broken' ? pause : Promise.race([settled, pause]));
         if (state === 'ended' || this.#isClosed) return;
+        // A balancer that picks a replica for each connection would send every KILL to the same one.
+        if (misses > 0 && !endsOnHangUp) this.#client.dropIdleSockets();
         attempt = stop();
       }
     };
     const answered = stop();
-    return { answered, ended: follow(answered) };
+    const ended = follow(answered).then(async () => {
+      const mayBeElsewhere = state === 'open' && endsOnHangUp && !this.#isClosed;
+      hangUp();
+      if (mayBeElsewhere) await sleep(HANG_UP_MS, undefined, { ref: false });
+    });
+    return { answered, ended };
   }
 
   /** One last try for each of `queryIds`. */

@@ -2,12 +2,19 @@ import { randomUUID } from 'node:crypto';
 import type { Bound, Database, Statement } from './database.ts';
 import { failure, reportedFailure } from './failures.ts';
 
+/** What ClickHouse says that it has read for an answer. */
+export interface Scanned {
+  readonly rows: number;
+  readonly bytes: number;
+}
+
 /** A statement with the way to read its answer. */
 export interface Request<Answer> extends Statement {
   readonly format: 'JSONCompact' | 'Native';
   /** An INSERT's rows. */
   readonly data?: string;
-  decode(body: Buffer): Answer;
+  readonly headers?: Readonly<Record<string, string>>;
+  decode(body: Buffer, scanned: Scanned | undefined): Answer;
 }
 
 export type Run = <Answer>(request: Request<Answer>) => Promise<Answer>;
@@ -32,9 +39,20 @@ function decodeRows<Row>(body: Buffer): Row[] {
   return data;
 }
 
-/** From the statistics that end a JSONCompact answer. Infinite if the profile leaves them out. */
-export function rowsReadFor(body: Buffer): number {
-  return Number(/\t"rows_read": (\d+)/.exec(body.toString('latin1', body.length - 200))?.[1] ?? Infinity);
+/**
+ * A JSONCompact answer ends with its statistics, unless the profile leaves them out. Otherwise there is only the
+ * summary in the headers, which covers the work up to the first byte: for an aggregation, all of it.
+ */
+export function scannedFor(
+  format: Request<unknown>['format'],
+  body: Buffer,
+  summary = '',
+): Scanned | undefined {
+  const [, rows, bytes] =
+    (format === 'Native'
+      ? /"read_rows":"(\d+)","read_bytes":"(\d+)"/.exec(summary)
+      : /\t"rows_read": (\d+),\s+"bytes_read": (\d+)/.exec(body.toString('latin1', body.length - 200))) ?? [];
+  return rows === undefined ? undefined : { rows: Number(rows), bytes: Number(bytes) };
 }
 
 /** Reads go as a form, so that no parameter can overflow a URL or land in a proxy's log. Settings cannot go in it. */

@@ -1,14 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { Readable } from 'node:stream';
-import type { ClickHouseClient, ExecResult } from '@clickhouse/client';
+import type { ExecResult } from '@clickhouse/client';
 import { QueryError } from './database.ts';
 import { failure, httpFailure, reportedFailure, tooLarge } from './failures.ts';
-import { encodeForm, type Request } from './request.ts';
+import type { Client } from './open-client.ts';
+import { encodeForm, type Request, scannedFor } from './request.ts';
 
 /** A server that takes longer than this over a trivial statement counts as not answering. */
 const PATIENCE_MS = 3000;
 /** ClickHouse puts a late error in the last 16 KiB of the answer. */
 const TAIL_BYTES = 17 * 1024;
+/** Before 25.11 an error ends a JSON answer, after the rows that ClickHouse had in its buffer by then. */
+const FAILED_BYTES = 16 * 2 ** 20;
+const EXCEPTION_MEMBER = /\n\t"exception": (".*")\s*}\s*$/;
 
 export function newQueryId(name: string): string {
   return `livehouse-${name}-${randomUUID()}`;
@@ -16,7 +20,7 @@ export function newQueryId(name: string): string {
 
 /** Sends one of the gateway's own trivial statements. */
 export function ask<Answer>(
-  client: ClickHouseClient,
+  client: Client,
   request: Request<Answer>,
   queryId = newQueryId('control'),
 ): Promise<Answer> {
@@ -25,19 +29,23 @@ export function ask<Answer>(
 
 /** Gives the whole answer, or rejects with a `QueryError`. Aborting hangs up, which need not stop the query. */
 export async function send<Answer>(
-  client: ClickHouseClient,
+  client: Client,
   request: Request<Answer>,
   queryId: string,
   signal: AbortSignal,
 ): Promise<Answer> {
   try {
     const response = await post(client, request, queryId, signal).catch((error: NodeJS.ErrnoException) => {
-      // An idle socket may have been closed under us. The id is the same, so the query cannot run twice at once.
-      const mayRetry = request.data === undefined && (error.code === 'ECONNRESET' || error.code === 'EPIPE');
-      if (mayRetry) return post(client, request, queryId, signal);
-      throw error;
+      if (error.code !== 'ECONNRESET' && error.code !== 'EPIPE') throw error;
+      // A balancer that has forgotten this idle socket has forgotten the others too.
+      client.dropIdleSockets();
+      if (request.data !== undefined) throw error;
+      // The id is the same, so the query cannot run twice at once.
+      return post(client, request, queryId, signal);
     });
-    return request.decode(await receive(response, request.maxBytes, signal));
+    const body = await receive(response, request.maxBytes, signal);
+    const summary = response.response_headers['x-clickhouse-summary']?.toString();
+    return request.decode(body, scannedFor(request.format, body, summary));
   } catch (error) {
     if (error instanceof QueryError) throw error;
     if (signal.aborted) throw failure('server', 'ClickHouse did not answer in time.');
@@ -49,7 +57,7 @@ export async function send<Answer>(
 }
 
 function post(
-  client: ClickHouseClient,
+  client: Client,
   request: Request<unknown>,
   queryId: string,
   signal: AbortSignal,
@@ -61,13 +69,18 @@ function post(
     ignore_error_response: true,
     clickhouse_settings: request.settings,
   };
-  if (request.data !== undefined) return client.exec({ ...common, query: `${request.sql}\n${request.data}` });
+  if (request.data !== undefined)
+    return client.exec({
+      ...common,
+      http_headers: request.headers,
+      query: `${request.sql}\n${request.data}`,
+    });
   const { contentType, body } = encodeForm(request);
   return client.exec({
     ...common,
     query: '',
     values: Readable.from([body]),
-    http_headers: { 'Content-Type': contentType, 'X-ClickHouse-Format': request.format },
+    http_headers: { ...request.headers, 'Content-Type': contentType, 'X-ClickHouse-Format': request.format },
   });
 }
 
@@ -85,7 +98,7 @@ async function receive(
     for await (const chunk of stream) {
       chunks.push(chunk);
       bytes += chunk.length;
-      if (hasFailed && bytes > TAIL_BYTES) break;
+      if (hasFailed && bytes > FAILED_BYTES) break;
       if (!hasFailed && bytes > maxBytes) throw tooLarge(maxBytes);
     }
   } catch (error) {
@@ -98,5 +111,7 @@ async function receive(
   }
   const body = Buffer.concat(chunks);
   if (!hasFailed) return body;
-  throw reportedFailure(body.toString()) ?? httpFailure(status, body.toString());
+  const text = body.toString();
+  const member = EXCEPTION_MEMBER.exec(text)?.[1];
+  throw reportedFailure(member ? JSON.parse(member) : text) ?? httpFailure(status, text);
 }

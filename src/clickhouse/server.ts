@@ -1,9 +1,8 @@
-import type { ClickHouseClient } from '@clickhouse/client';
 import type { Settings } from '../settings.ts';
 import { formatDuration } from '../units.ts';
 import type { QueryError } from './database.ts';
 import { cancelled, failure, provesEnd } from './failures.ts';
-import { openClient } from './open-client.ts';
+import { type Client, openClient } from './open-client.ts';
 import { type Profile, readProfile, refusesSetting } from './profile.ts';
 import { Reaper } from './reaper.ts';
 import type { Request } from './request.ts';
@@ -25,7 +24,7 @@ const LEAST_DEFAULT_BYTES = 32 * 2 ** 20;
 
 /** One ClickHouse server. Every statement has an id and a deadline, and is followed until it has ended. */
 export class Server {
-  readonly #client: ClickHouseClient;
+  readonly #client: Client;
   readonly #limits: Limits;
   readonly #reaper: Reaper;
   /** The way to hang up on each query that has not ended, by its id. */
@@ -72,12 +71,18 @@ export class Server {
       const maxBytes = request.maxBytes ?? Math.max(this.#limits.maxResultBytes, LEAST_DEFAULT_BYTES);
       const hangUp = new AbortController();
       this.#running.set(queryId, hangUp);
-      const sent = send(this.#client, { ...request, sql, settings, maxBytes }, queryId, hangUp.signal);
+      const hangUpSettings = request.data === undefined && !request.asWriter && profile.hangUpSettings;
+      const whole = { ...request, sql, settings: { ...settings, ...hangUpSettings }, maxBytes };
+      const sent = send(this.#client, whole, queryId, hangUp.signal);
       return await this.#inTime(sent, signal).catch(async (error: QueryError) => {
         if (refusesSetting(error)) this.#profile = undefined;
         if (provesEnd(error) || this.#isClosed) throw error;
-        const reaping = this.#reaper.reap(queryId, sent, profile.keepsQueryId);
-        ended = reaping.ended.then(() => hangUp.abort());
+        const reaping = this.#reaper.reap(queryId, sent, {
+          hasOwnId: profile.keepsQueryId,
+          endsOnHangUp: Boolean(hangUpSettings),
+          hangUp: () => hangUp.abort(),
+        });
+        ended = reaping.ended;
         // A slow query and a frozen server look alike, until the KILL is answered or not.
         if (error.fault === 'view' && error.code !== 'RESULT_TOO_LARGE') await reaping.answered;
         throw error;

@@ -8,13 +8,16 @@ import type { Request } from './request.ts';
  * where they hold for every branch of a UNION, and where a clause of its own still wins.
  */
 export function withSettingsClause({ sql, format, settings = {}, data }: Request<unknown>): string {
+  const { query, settings: own } = data === undefined ? splitSettings(sql) : { query: sql, settings: '' };
+  // In 24.8 the outer clause would win.
+  const ownNames = tokenize(own).map(({ text }) => text);
   const clause = `SETTINGS ${Object.entries(settings)
+    .filter(([name]) => !ownNames.includes(name))
     .map(([name, value]) => `${name} = ${typeof value === 'string' ? quoteString(value) : value}`)
     .join(', ')}`;
   if (data !== undefined) return sql.replace(/ FORMAT \w+$/, (end) => ` ${clause}${end}`);
   // This is the one statement that the gateway sends that takes no clause. No setting changes its answer.
   if (sql.startsWith('CHECK GRANT')) return sql;
-  const { query, settings: own } = splitSettings(sql);
   // After a query in brackets, its own clause already is the statement's, and there can be only one.
   if (own && !endsInSelect(query))
     return `${query}\nFORMAT ${format} ${clause},${own.slice('SETTINGS'.length)}`;

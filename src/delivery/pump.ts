@@ -3,6 +3,7 @@ import { Counter, type Registry } from 'prom-client';
 import type { Update } from '../live/mailbox.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { Message } from './message.ts';
+import { Subscription } from './subscription.ts';
 import { SharedStream } from './updates.ts';
 
 /** A message that takes longer than this to make is costly. */
@@ -61,17 +62,26 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     }
   }
 
-  function pumpShared(stream: SharedStream, sink: Sink): () => void {
+  function pumpShared(subscription: Subscription, stream: SharedStream, sink: Sink): () => void {
     const { mailbox, operation, clientId } = stream;
     let queued = false;
     let stopped = false;
+    let stopNext: (() => void) | undefined;
     const stop = (): void => {
       stopped = true;
       mailbox.close();
+      stopNext?.();
     };
     const end = (failure: unknown): void => {
-      stop();
-      sink.end(failure);
+      // It stays queued, so that nothing wakes it again.
+      queued = true;
+      mailbox.close();
+      subscription.recover(failure).then(
+        () => {
+          if (!stopped) stopNext = pump(subscription, sink);
+        },
+        (reason) => stopped || sink.end(reason),
+      );
     };
     const wake = (): void => {
       if (queued || stopped) return;
@@ -134,6 +144,11 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     return stop;
   }
 
-  return (stream, sink) =>
-    stream instanceof SharedStream ? pumpShared(stream, sink) : pumpEach(stream, sink);
+  function pump(stream: AsyncIterable<ExecutionResult>, sink: Sink): () => void {
+    return stream instanceof Subscription && stream.run.results instanceof SharedStream
+      ? pumpShared(stream, stream.run.results, sink)
+      : pumpEach(stream, sink);
+  }
+
+  return pump;
 }

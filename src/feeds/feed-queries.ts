@@ -76,14 +76,14 @@ export class FeedQueries {
     const sql = `
       WITH toUnixTimestamp64Milli(now64(3)) AS livehouse_clock,
         intDiv(greatest(livehouse_clock - ${backMs}, {livehouse_floor:Int64}), ${this.#bucketMs}) * ${this.#bucketMs} AS livehouse_from
-      SELECT livehouse_clock, livehouse_from, groupArray((livehouse_bucket, livehouse_rows, livehouse_digest)), '' FROM (
+      SELECT livehouse_clock, livehouse_from, groupArray([toString(livehouse_bucket), toString(livehouse_rows), livehouse_digest]), '' FROM (
         SELECT ${this.#bucket} AS livehouse_bucket, uniqExact(${hash}) AS livehouse_rows, toString(sum(${hash})) AS livehouse_digest
         FROM (${this.#query}) WHERE ${this.#time} >= ${timeAt('livehouse_from')}
         GROUP BY livehouse_bucket ORDER BY livehouse_bucket LIMIT ${MAX_BUCKETS}) ${this.#settings}`;
     const params = { ...this.params, livehouse_floor: String(Math.max(floor.atMs, 0)) };
     // Some servers quote 64-bit numbers and some do not.
     type Whole = number | string;
-    const [row] = await database.rows<[Whole, Whole, [Whole, Whole, string][], '']>({
+    const [row] = await database.rows<[Whole, Whole, [atMs: string, rows: string, digest: string][], '']>({
       sql,
       params,
       maxBytes: SURVEY_BYTES,

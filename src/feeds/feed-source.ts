@@ -1,4 +1,4 @@
-import { type ClientError, messageOf } from '../errors.ts';
+import { type ClientError, causeOf } from '../errors.ts';
 import type { OpenSession, Session } from '../guard/session.ts';
 import { Allowance } from '../loaders/allowance.ts';
 import { contentOf, heapBytesOf } from '../loaders/content.ts';
@@ -8,6 +8,7 @@ import { createLogPace } from '../monitoring.ts';
 import type { FeedPlan, Lookups, Row } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
+import type { RefreshTrace } from '../tracing.ts';
 import { encodeCursor, type Scope } from './cursor.ts';
 import { FeedQueries } from './feed-queries.ts';
 import type { FeedState } from './feed-update.ts';
@@ -55,8 +56,8 @@ export class FeedSource {
     this.queries = new FeedQueries(plan, scope.params);
   }
 
-  open(established: boolean, signal: AbortSignal): Session {
-    return this.openSession({ view: this.scope.name, established, signal });
+  open(established: boolean, signal: AbortSignal, trace?: RefreshTrace): Session {
+    return this.openSession({ view: this.scope.name, established, signal, trace });
   }
 
   /** Without a floor, the first sweep puts it one grace period back. */
@@ -78,7 +79,7 @@ export class FeedSource {
   }
 
   warn(error: ClientError): void {
-    const facts = { view: this.scope.name, code: error.code, cause: messageOf(error.cause ?? error) };
+    const facts = { view: this.scope.name, code: error.code, cause: causeOf(error) };
     this.services.log.warn(facts, 'feed failed');
   }
 

@@ -8,7 +8,7 @@ import { ChainCursor, type Entry } from './chain.ts';
 import { NO_ROWS, type Page } from './feed-source.ts';
 import { type FeedState, type FeedUpdate, feedUpdate } from './feed-update.ts';
 import { SOON_MS } from './pace.ts';
-import { BYTES_PER_KEY, type Floor, type Position, sizeOf } from './position.ts';
+import { BYTES_PER_KEY, type Floor, type Mark, type Position, sizeOf } from './position.ts';
 import { sweep } from './sweep.ts';
 import type { Tail, TailListener } from './tail.ts';
 
@@ -26,12 +26,23 @@ interface CatchUp {
   release?: () => void;
 }
 
+/** The rows that a client had been given when its subscription ended. */
+export interface Progress {
+  readonly columns: readonly string[];
+  readonly marks: readonly Mark[];
+}
+
+export class FeedMailbox extends Mailbox {
+  /** Set when it closes, unless the client was never told where it started. A reloaded feed goes on from there. */
+  progress: Progress | undefined;
+}
+
 /**
  * One subscription to a feed. It follows the tail's chain. When it starts, resumes or falls too far behind, it
  * first catches up by itself, a page each time that the client reads. `feed.ts` says why a row comes once.
  */
 export class FeedSubscriber implements UpdateSource, TailListener {
-  readonly mailbox = new Mailbox(this);
+  readonly mailbox = new FeedMailbox(this);
   readonly #left = new AbortController();
   readonly #cursor = new ChainCursor();
   /** For what it keeps apart from the tail: its own page and its own position. */
@@ -42,6 +53,8 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   #outbox: Update | undefined;
   /** What the client was last told. */
   #state: FeedState | undefined;
+  /** While it sweeps by itself: its position after the last page that the client took. */
+  #taken: Mark | undefined;
 
   constructor(
     readonly clientId: string,
@@ -78,6 +91,17 @@ export class FeedSubscriber implements UpdateSource, TailListener {
     this.#sweepFrom(this.tail.source.position(floor));
   }
 
+  /** Goes on where a subscription to the feed's previous definition ended. With other cursor columns, rows may repeat. */
+  takeOver({ columns, marks }: Progress): void {
+    const { source } = this.tail;
+    const position = source.position();
+    for (const mark of marks) {
+      if (String(columns) === String(source.scope.columns)) position.absorb(mark);
+      else position.raise({ atMs: mark.floor.atMs });
+    }
+    this.#sweepFrom(position);
+  }
+
   take(): Update | undefined {
     const update = this.#outbox ?? (this.#catchUp ? undefined : this.#nextInChain());
     if (!update) return undefined;
@@ -103,12 +127,23 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   }
 
   leave(): void {
+    this.mailbox.progress = this.#progress();
     this.#left.abort();
     this.#cursor.place = { kind: 'outside' };
     this.#charge.release();
     this.#catchUp?.resume?.();
     this.tail.remove(this);
     this.parts.onLeave();
+  }
+
+  #progress(): Progress | undefined {
+    const { place, own } = this.#cursor;
+    const inChain =
+      place.kind === 'in chain' ? place.entry.mark : place.kind === 'behind' ? place.mark : undefined;
+    const marks = (this.#catchUp ? [this.#taken] : [inChain, own?.mark()]).filter(
+      (mark) => mark !== undefined,
+    );
+    return marks.length > 0 ? { columns: this.tail.source.scope.columns, marks } : undefined;
   }
 
   #nextInChain(): FeedUpdate | undefined {
@@ -127,12 +162,15 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   #sweepFrom(position: Position): void {
     const { source } = this.tail;
     this.#cursor.own = position;
+    this.#taken = position.mark();
     void this.#catchUpBy(async () => {
       const { greeting, mark } = await this.#joinChain();
       await this.#admit();
       const session = source.open(this.#state !== undefined, this.#left.signal);
-      const send = (page: Page): Promise<void> =>
-        this.#send(feedUpdate(page, source.stateOf(position, session)));
+      const send = async (page: Page): Promise<void> => {
+        await this.#send(feedUpdate(page, source.stateOf(position, session)));
+        this.#taken = position.mark();
+      };
       const reserve = (bytes: number): void => this.#reserve(bytes);
       const isComplete = await sweep({
         source,
@@ -166,7 +204,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
       }
     }
     this.#catchUp.release?.();
-    this.#catchUp = undefined;
+    this.#catchUp = this.#taken = undefined;
     if (this.entry) this.#charge.replace((this.#cursor.own?.size ?? 0) * BYTES_PER_KEY);
     this.mailbox.wake();
   }

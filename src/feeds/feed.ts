@@ -1,17 +1,16 @@
-import type { Caller } from '../access/caller.ts';
 import type { Params } from '../clickhouse/database.ts';
 import { ClientError } from '../errors.ts';
 import type { OpenSession } from '../guard/session.ts';
-import { type Admit, Arrivals } from '../live/admission.ts';
+import { type Admit, Arrivals, type Requester } from '../live/admission.ts';
 import type { Mailbox } from '../live/mailbox.ts';
-import type { ViewStatus } from '../live/monitor.ts';
 import { startSpotChecks } from '../live/spot-check.ts';
+import type { Observable } from '../live/status.ts';
 import type { Join } from '../loaders/loader.ts';
 import type { FeedPlan, Lookups } from '../plans/plan.ts';
 import type { Services } from '../services.ts';
 import { decodeCursor, type Scope } from './cursor.ts';
 import { FeedSource, pageRowsOf } from './feed-source.ts';
-import { FeedSubscriber } from './feed-subscriber.ts';
+import { FeedMailbox, FeedSubscriber } from './feed-subscriber.ts';
 import type { LentPages, PagesRequest } from './lending.ts';
 import { Tail, type TailParts } from './tail.ts';
 
@@ -43,15 +42,16 @@ export interface FeedRequest {
   readonly last?: number | null;
   /** It overrules `last`, so that a client can resubscribe with its first variables plus a cursor. */
   readonly after?: string | null;
-  readonly caller: Caller;
+  readonly caller: Requester;
+  /** The same subscription's mailbox before a reload. It overrules both. */
+  readonly previous?: Mailbox;
 }
 
-export interface Feed {
+export interface Feed extends Observable {
   /** The first update says where the subscription starts, even if it has no rows. */
   subscribe(request: FeedRequest): Promise<Mailbox>;
   /** Answers another node. Undefined tells it to sweep by itself. */
   lend(request: PagesRequest, signal: AbortSignal): Promise<LentPages | undefined>;
-  status(): ViewStatus;
   /** Ends every subscription, with this error if one is given. */
   close(error?: ClientError): void;
 }
@@ -65,9 +65,10 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
   let stopChecks: (() => void) | undefined;
   let closed: { error?: ClientError } | undefined;
 
-  async function subscribe({ params, joins, last, after, caller }: FeedRequest): Promise<Mailbox> {
+  async function subscribe({ params, joins, last, after, caller, previous }: FeedRequest): Promise<Mailbox> {
     const scope: Scope = { name, columns: plan.keyColumns, params };
-    const floor = typeof after === 'string' ? decodeCursor(scope, after) : undefined;
+    const progress = previous instanceof FeedMailbox ? previous.progress : undefined;
+    const floor = typeof after === 'string' && !progress ? decodeCursor(scope, after) : undefined;
     const count = checkLast(last ?? 0);
     const admit = (): Promise<() => void> => parts.admit(caller);
     const key = JSON.stringify([params, joins]);
@@ -81,7 +82,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
         if (tails.size === 0) stopChecks?.();
       };
       if (tails.size === 0) stopChecks = startSpotChecks(services.settings, parts, checkOneTail);
-      tails.set(key, new Tail(source, key, parts, onEnd));
+      tails.set(key, new Tail(source, key, parts, onEnd, caller.isMoving));
     }
 
     function joinTail(): Mailbox | undefined {
@@ -92,9 +93,10 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
         onLeave: () => subscribers.delete(subscriber),
       });
       subscribers.add(subscriber);
-      if (closed) subscriber.mailbox.close(closed.error);
+      if (progress) subscriber.takeOver(progress);
       else if (floor) subscriber.resume(floor);
       else subscriber.start(count);
+      if (closed) subscriber.mailbox.close(closed.error);
       return subscriber.mailbox;
     }
 
@@ -115,21 +117,18 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     throw new ClientError('BAD_USER_INPUT', `"last" must be from 0 to ${most}.`);
   }
 
-  function status(): ViewStatus {
-    const all = [...tails.values()];
-    return {
-      name,
-      held: all.some(({ isHeld }) => isHeld),
-      instances: all.length,
-      subscribers: subscribers.size,
-      staleInstances: all.filter(({ isStale }) => isStale).length,
-    };
-  }
-
   function close(error?: ClientError): void {
     closed = { error };
     for (const { mailbox } of subscribers) mailbox.close(error);
   }
 
-  return { subscribe, lend, status, close };
+  return {
+    subscribe,
+    lend,
+    close,
+    observed: () => [...tails.values()],
+    get isHeld(): boolean {
+      return [...tails.values()].some(({ isHeld }) => isHeld);
+    },
+  };
 }

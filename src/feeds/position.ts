@@ -95,11 +95,11 @@ export class Position {
     );
   }
 
-  /** Adds the rows that another position had at its mark. */
+  /** Adds the rows that another position had at its mark. That one's buckets may be of another size. */
   absorb({ floor, buckets }: Mark): void {
-    for (const [atMs, keys, size] of buckets) {
-      const own = this.#keysOf(atMs);
-      for (const key of [...keys].slice(0, size)) own.add(key);
+    for (const [, keys, size] of buckets) {
+      for (const key of [...keys].slice(0, size))
+        this.#keysOf(this.bucketOf(timeOf(key.split(',', 1)))).add(key);
     }
     this.raise(floor);
   }

@@ -8,6 +8,7 @@ import {
   isCoveredBy,
   type NewRows,
 } from '../changes/follower.ts';
+import type { Params } from '../clickhouse/database.ts';
 import { ClientError, toClientError } from '../errors.ts';
 import type { Session } from '../guard/session.ts';
 import type { ViewMonitor } from '../live/monitor.ts';
@@ -15,6 +16,8 @@ import { retryDelayMs } from '../live/schedule.ts';
 import { type Scheduled, Scheduler } from '../live/scheduler.ts';
 import { SharedCharge } from '../live/shared-charge.ts';
 import type { Judge } from '../live/spot-check.ts';
+import { Cost, type Observed, type StaleReason } from '../live/status.ts';
+import { RefreshTrace } from '../tracing.ts';
 import { Chain, type Entry } from './chain.ts';
 import { type FeedSource, NO_ROWS, type Origin, type Page } from './feed-source.ts';
 import type { FeedState } from './feed-update.ts';
@@ -48,8 +51,9 @@ export interface TailListener {
 }
 
 /** Looks for a feed's new rows, once for all its subscribers. It runs from the first of them until the last leaves. */
-export class Tail implements Follower, Scheduled {
+export class Tail implements Follower, Scheduled, Observed {
   isHeld = false;
+  readonly cost = new Cost();
   readonly chain: Chain;
   /** Why the last sweep failed. */
   failure: ClientError | undefined;
@@ -63,6 +67,9 @@ export class Tail implements Follower, Scheduled {
   readonly #closed = new AbortController();
   #position: Position;
   #failures = 0;
+  #staleReason: StaleReason = 'unanswered';
+  /** When the earliest change that no sweep has taken up was heard of. */
+  #heardAtMs: number | undefined;
   #pace!: Pace;
   /** How many changes may have concerned it, its start included. */
   #changes = 1;
@@ -80,6 +87,8 @@ export class Tail implements Follower, Scheduled {
     private readonly key: string,
     private readonly parts: TailParts,
     private readonly onEnd: () => void,
+    /** It takes over the subscribers of a feed that a reload has replaced. */
+    private readonly isSuccessor = false,
   ) {
     this.chain = new Chain(source.services.settings);
     this.#lender = new Lender(this.chain);
@@ -90,6 +99,18 @@ export class Tail implements Follower, Scheduled {
 
   get isStale(): boolean {
     return this.chain.head?.update.envelope.stale ?? this.failure !== undefined;
+  }
+
+  get whyStale(): StaleReason | undefined {
+    return this.isStale ? this.#staleReason : undefined;
+  }
+
+  get subscribers(): number {
+    return this.#listeners.size;
+  }
+
+  get args(): Params {
+    return this.source.scope.params;
   }
 
   add(listener: TailListener): void {
@@ -116,6 +137,7 @@ export class Tail implements Follower, Scheduled {
 
   changed({ heardAtMs }: Change): void {
     this.#touchedAtMs = heardAtMs;
+    this.#heardAtMs ??= heardAtMs;
     this.#changes++;
     this.#scheduler.apply({ type: 'due', atMs: heardAtMs });
   }
@@ -129,30 +151,36 @@ export class Tail implements Follower, Scheduled {
   }
 
   unreachable(): void {
-    this.late();
+    this.late('unreachable');
   }
 
   held(isHeld: boolean): void {
     this.isHeld = isHeld;
     this.failure = isHeld ? heldError() : undefined;
     this.#scheduler.apply({ type: 'paused', isPaused: isHeld });
-    if (isHeld) this.late();
+    if (isHeld) this.late('held');
   }
 
   /** Tells the subscribers that rows may be missing. */
-  late(): void {
-    if (this.chain.head) this.#publish(NO_ROWS, { ...this.chain.head.greeting.envelope, stale: true });
+  late(reason: StaleReason = 'overdue'): void {
+    if (this.chain.head)
+      this.#publish(NO_ROWS, { ...this.chain.head.greeting.envelope, stale: true }, reason);
     else for (const listener of this.#listeners) listener.notify();
   }
 
   async refresh(): Promise<void> {
     const scheduler = this.#scheduler;
-    const session = this.source.open(this.chain.head !== undefined, this.#closed.signal);
+    const trace = RefreshTrace.start(this.source.scope.name, 1, this.#heardAtMs);
+    this.#heardAtMs = undefined;
+    const isEstablished = this.chain.head !== undefined || this.isSuccessor;
+    const session = this.source.open(isEstablished, this.#closed.signal, trace);
     scheduler.apply({ type: 'started', throttleMs: THROTTLE_MS });
     const changes = this.#changes;
     const outcome = await this.#catchUp(session).catch(toClientError);
     scheduler.apply({ type: 'finished', busyMs: session.busyMs });
-    if (this.#closed.signal.aborted) return;
+    if (this.#closed.signal.aborted) return trace?.end();
+    this.cost.add(session);
+    this.parts.monitor.swept(outcome instanceof ClientError ? outcome : undefined, trace);
     if (outcome instanceof ClientError) return this.#fail(outcome);
     this.failure = undefined;
     this.#failures = 0;
@@ -195,7 +223,7 @@ export class Tail implements Follower, Scheduled {
       this.#charge.payer,
     );
     if (session.mayLag && !this.isStale) {
-      this.late();
+      this.late('lagging');
       this.#scheduler.apply({ type: 'due', atMs: performance.now() });
     }
     return page;
@@ -253,7 +281,7 @@ export class Tail implements Follower, Scheduled {
   #fail(error: ClientError): void {
     this.failure = error;
     this.#events.emit('swept');
-    this.late();
+    this.late(this.isHeld ? 'held' : 'failed');
     if (!this.isHeld && this.#failures === 0) this.source.warn(error);
     const forMs = retryDelayMs(++this.#failures, error.retryAfterMs !== undefined, Math.random());
     this.#scheduler.apply({ type: 'rest', forMs });
@@ -265,7 +293,9 @@ export class Tail implements Follower, Scheduled {
     return { ...state, stale: state.stale || this.isHeld };
   }
 
-  #publish(page: Page, state: FeedState): void {
+  #publish(page: Page, state: FeedState, whyStale: StaleReason = this.isHeld ? 'held' : 'lagging'): void {
+    this.#staleReason = whyStale;
+    if (state.stale) this.parts.monitor.stale(whyStale, this.failure);
     this.newest.clear();
     if (!this.chain.append(page, state, this.#position.mark())) return;
     this.#lender.grew();

@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { QueryError } from '../clickhouse/database.ts';
 import { cancelled, isFault } from '../clickhouse/failures.ts';
-import { databaseOver, type Request, rowsReadFor } from '../clickhouse/request.ts';
+import { databaseOver, type Request } from '../clickhouse/request.ts';
 import { OperatorError } from '../errors.ts';
 import type { Services } from '../services.ts';
+import { endSpan, traceparentOf } from '../tracing.ts';
 import { type GuardStatus, registerMetrics, stateOf } from './metrics.ts';
 import type { OpenSession, Purpose, Session } from './session.ts';
 import type { SharedCap } from './shared-cap.ts';
@@ -27,16 +28,6 @@ interface Job extends Purpose {
   bytesRead: number;
   rowsRead: number;
   mayLag: boolean;
-}
-
-function counted<Answer>(job: Job, request: Request<Answer>): Request<Answer> {
-  if (request.format === 'Native') return request;
-  const decode = (body: Buffer): Answer => {
-    job.bytesRead += body.length;
-    job.rowsRead += rowsReadFor(body);
-    return request.decode(body);
-  };
-  return { ...request, decode };
 }
 
 /** The one road to ClickHouse: cap, fair queue, breakers and failover. */
@@ -80,6 +71,17 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
     };
   }
 
+  function counted<Answer>(job: Job, request: Request<Answer>): Request<Answer> {
+    const decode: Request<Answer>['decode'] = (body, scanned) => {
+      metrics.rowsRead.inc({ view: job.view }, scanned?.rows ?? 0);
+      metrics.bytesRead.inc({ view: job.view }, scanned?.bytes ?? 0);
+      job.rowsRead += scanned?.rows ?? Number.POSITIVE_INFINITY;
+      if (request.format !== 'Native') job.bytesRead += body.length;
+      return request.decode(body, scanned);
+    };
+    return request.data === undefined ? { ...request, decode } : request;
+  }
+
   async function run<Answer>(job: Job, request: Request<Answer>): Promise<Answer> {
     const work = (upstream: Upstream): Promise<Answer> => runInSlot(upstream, job, request);
     try {
@@ -103,7 +105,11 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
 
   async function runInSlot<Answer>(upstream: Upstream, job: Job, request: Request<Answer>): Promise<Answer> {
     const { view, signal } = job;
-    const release = await upstream.acquire(job).finally(metrics.waitSeconds.startTimer({ view }));
+    const [stopTimer, span] = [metrics.waitSeconds.startTimer({ view }), job.trace?.step('queue')];
+    const release = await upstream.acquire(job).finally(() => {
+      stopTimer();
+      span?.end();
+    });
     let isSent = false;
     try {
       job.beforeSend?.();
@@ -113,29 +119,36 @@ export function createGuard(services: Services, sharedCap: SharedCap): Guard {
         // What has begun is finished at once.
         job.background = false;
         job.mayLag ||= upstream === backup;
-        return timed(job, () => upstream.server.run(request, { name: view, signal, onEnd: release }));
+        return timed(job, (headers) =>
+          upstream.server.run({ ...request, headers }, { name: view, signal, onEnd: release }),
+        );
       });
     } finally {
       if (!isSent) release();
     }
   }
 
-  async function timed<Answer>(job: Job, query: () => Promise<Answer>): Promise<Answer> {
+  async function timed<Answer>(
+    job: Job,
+    query: (headers: Request<Answer>['headers']) => Promise<Answer>,
+  ): Promise<Answer> {
     const { view } = job;
+    const span = job.trace?.step('query', { 'db.system.name': 'clickhouse' });
+    let failure: unknown;
     const startMs = performance.now();
-    let hasWorked = true;
     job.startedAtMs ??= Date.now();
     metrics.queries.inc({ view });
     try {
-      return await query();
+      return await query(span && { traceparent: traceparentOf(span) });
     } catch (error) {
-      // A view rests for as long as it has worked, and must not rest for having waited on a dead server.
-      hasWorked = !isFault(error, 'server');
+      failure = error;
       throw error;
     } finally {
+      endSpan(span, failure);
       const endMs = performance.now();
       metrics.querySeconds.observe({ view }, (endMs - startMs) / 1000);
-      if (hasWorked) job.busyMs += endMs - Math.max(startMs, job.countedUntilMs);
+      // A view rests for as long as it has worked, and must not rest for having waited on a dead server.
+      if (!isFault(failure, 'server')) job.busyMs += endMs - Math.max(startMs, job.countedUntilMs);
       job.countedUntilMs = endMs;
     }
   }

@@ -12,6 +12,8 @@ type BreakerState = 'closed' | 'open';
 export interface GuardMetrics {
   readonly queries: Counter<'view'>;
   readonly failures: Counter<'view' | 'fault'>;
+  readonly rowsRead: Counter<'view'>;
+  readonly bytesRead: Counter<'view'>;
   readonly querySeconds: Histogram<'view'>;
   readonly waitSeconds: Histogram<'view'>;
 }
@@ -45,6 +47,16 @@ export function registerMetrics(registry: Registry, status: () => GuardStatus): 
       labelNames: ['view', 'fault'],
       name: 'livehouse_query_failures_total',
       help: 'Queries that failed or were refused, by whose fault it was.',
+    }),
+    rowsRead: new Counter({
+      ...byView,
+      name: 'livehouse_read_rows_total',
+      help: 'Rows that ClickHouse has read.',
+    }),
+    bytesRead: new Counter({
+      ...byView,
+      name: 'livehouse_read_bytes_total',
+      help: 'Bytes that ClickHouse has read.',
     }),
     querySeconds: new Histogram({ ...timing, name: 'livehouse_query_seconds', help: 'Time in ClickHouse.' }),
     waitSeconds: new Histogram({

@@ -1,4 +1,5 @@
 import type { Database } from '../clickhouse/database.ts';
+import type { RefreshTrace } from '../tracing.ts';
 
 export interface Purpose {
   /** The view, or a fixed name such as `watcher`. It names the queue, the breaker and the query's comment. */
@@ -13,6 +14,7 @@ export interface Purpose {
   beforeSend?(): void;
   /** Awaited before a statement's answer is handed over. */
   afterAnswer?(): Promise<unknown>;
+  readonly trace?: RefreshTrace;
   /** Aborting leaves the queue, or ends the running query. */
   readonly signal?: AbortSignal;
 }
@@ -25,7 +27,7 @@ export interface Session extends Database {
   readonly busyMs: number;
   /** The size of the answers that were read as rows. */
   readonly bytesRead: number;
-  /** How many rows ClickHouse says that it has read for those answers. Infinite if it does not say. */
+  /** How many rows ClickHouse says that it has read for all answers. Infinite if it does not say. */
   readonly rowsRead: number;
   /** Some answer came from the backup server, or from a replica that lacked rows. */
   readonly mayLag: boolean;

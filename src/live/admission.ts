@@ -3,8 +3,13 @@ import { ClientError } from '../errors.ts';
 import type { Services } from '../services.ts';
 import { LINGER_MS } from './result-cache.ts';
 
+export interface Requester extends Caller {
+  /** A reload has replaced the view that it was watching. That is none of its doing, so it is not rate-limited. */
+  readonly isMoving?: boolean;
+}
+
 /** Lets a client start an instance, or refuses. The function that it gives ends the instance's count. */
-export type Admit = (caller: Caller) => Promise<() => void>;
+export type Admit = (caller: Requester) => Promise<() => void>;
 
 export function createAdmission(
   { settings: { maxInstances, maxClientInstances, rateLimit }, budget }: Services,
@@ -13,8 +18,8 @@ export function createAdmission(
   const standing = new Map<string, number>();
   let total = 0;
 
-  return async ({ id }) => {
-    await limiter.consume(id);
+  return async ({ id, isMoving }) => {
+    if (!isMoving) await limiter.consume(id);
     const refusal = budget.refusal(id);
     if (refusal) throw refusal;
     const own = standing.get(id) ?? 0;

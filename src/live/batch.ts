@@ -3,6 +3,7 @@ import { ClientError } from '../errors.ts';
 import type { Content } from '../loaders/content.ts';
 import type { Loaded } from '../loaders/loader.ts';
 import type { Settings } from '../settings.ts';
+import { RefreshTrace } from '../tracing.ts';
 import { Group, type GroupHost, type Run } from './group.ts';
 import { type Instance, type Moment, NO_SOURCE } from './instance.ts';
 import { type Groups, Isolation, MAIN_GROUP } from './isolation.ts';
@@ -11,6 +12,7 @@ import type { ViewMonitor } from './monitor.ts';
 import { retryDelayMs } from './schedule.ts';
 import { sift } from './sift.ts';
 import type { Expiry, Skipping } from './skipping.ts';
+import type { StaleReason } from './status.ts';
 import type { RefreshUnit } from './unit.ts';
 
 /** What a batch needs of its view. */
@@ -25,6 +27,14 @@ export interface BatchHost extends Pick<GroupHost, 'settings' | 'isHeld' | 'now'
   forget(group: Group): void;
   refreshed(batch: Batch, run: Run): void;
 }
+
+type Accept = (
+  instance: Instance,
+  outcome: Content | ClientError,
+  asOf: string,
+  whyStale: StaleReason | undefined,
+  source: string,
+) => void;
 
 /**
  * The instances of a view that one query can serve: those that differ only in their `batchBy` value, or in
@@ -97,7 +107,7 @@ export class Batch implements GroupHost, Groups {
     for (const { basis } of asked.instances) basis.isLoading = true;
     const loan = await this.view.borrow(this.key, () => this.#requestFor(asked), signal);
     if (signal.aborted) return;
-    if (loan) return this.#settleLoan(asked, startedTick, loan);
+    if (loan) return this.#settleLoan(this.#traced(asked), startedTick, loan);
 
     const { instances, skipped, isForClock, isPartial } = await sift(
       skipping,
@@ -109,16 +119,16 @@ export class Batch implements GroupHost, Groups {
     if (isPartial) group.scheduler.apply({ type: 'throttled', forMs: 0 });
     if (signal.aborted || instances.length === 0) return;
 
-    const run = { ...asked, instances };
+    const run = this.#traced({ ...asked, instances });
     group.isInBackground = isForClock && group.scheduler.schedule.dueMs > performance.now();
     const [expiry, loaded] = await Promise.all([
       skipping.expiryOf(this.params),
-      this.load(instances, group.label !== MAIN_GROUP, signal, group),
+      this.load(instances, group.label !== MAIN_GROUP, signal, run),
     ]);
     if (!isForClock && this.established) monitor.queued(performance.now() - expiry.loadedMs - loaded.busyMs);
     // Reading a large answer and taking it in are both slow, so sockets get a turn in between.
     await new Promise((resolve) => setImmediate(resolve));
-    if (signal.aborted) return;
+    if (signal.aborted) return run.trace?.end();
     this.#settle(run, startedTick, loaded, expiry);
     if (this.instances.size === 1 && group.label === MAIN_GROUP) return;
     this.#isolation ??= new Isolation(this);
@@ -129,7 +139,7 @@ export class Batch implements GroupHost, Groups {
     instances: readonly Instance[],
     isolated: boolean,
     signal: AbortSignal,
-    group?: Group,
+    { group, trace }: Partial<Run> = {},
   ): Promise<Loaded> {
     const newcomers = instances.filter(({ result }) => !result);
     return this.view.unit.load({
@@ -140,11 +150,16 @@ export class Batch implements GroupHost, Groups {
       isolated,
       background: group?.isInBackground,
       signal,
+      trace,
       beforeSend(): void {
         if (group) group.isInBackground = false;
         for (const instance of newcomers.splice(0)) instance.closeIfUnaffordable();
       },
     });
+  }
+
+  #traced(run: Run): Run {
+    return { ...run, trace: RefreshTrace.start(this.view.unit.name, run.instances.length, run.heardAtMs) };
   }
 
   #groupOf(label: string): Group {
@@ -177,7 +192,8 @@ export class Batch implements GroupHost, Groups {
     run.instances.forEach((instance, position) => {
       const outcome = outcomes[position];
       if (!outcome) return;
-      accept(instance, outcome, asOf, mayLag, NO_SOURCE);
+      accept(instance, outcome, asOf, mayLag ? 'lagging' : undefined, NO_SOURCE);
+      instance.cost.add(loaded, outcomes.length);
       const expiresAtMs = this.view.skipping.loaded(instance, expiry, signatures);
       if (!instance.error && !mayLag) instance.failures = 0;
       instance.expiresAtMs = instance.error || mayLag ? retryAtMs(instance, chance) : expiresAtMs;
@@ -194,7 +210,7 @@ export class Batch implements GroupHost, Groups {
     loan.copies.forEach(({ source, group, outcome, asOf, stale, validForMs }, position) => {
       const instance = run.instances[position] as Instance;
       if (outcome) {
-        accept(instance, outcome, asOf, stale, source);
+        accept(instance, outcome, asOf, stale ? 'borrowed' : undefined, source);
         Object.assign(instance.basis, { mustLoad: true, review: undefined });
         const isRefusedHere = instance.error && instance.error !== outcome;
         if (isRefusedHere) instance.expiresAtMs = retryAtMs(instance, Math.random());
@@ -207,29 +223,16 @@ export class Batch implements GroupHost, Groups {
   }
 
   /** Ends the refresh, and gives the way to hand each instance its outcome. */
-  #finish(
-    { group }: Run,
-    startedTick: number,
-    busyMs: number,
-  ): (
-    instance: Instance,
-    outcome: Content | ClientError,
-    asOf: string,
-    stale: boolean,
-    source: string,
-  ) => void {
+  #finish({ group }: Run, startedTick: number, busyMs: number): Accept {
     group.scheduler.apply({ type: 'finished', busyMs });
     // A result can be late on arrival, if a change has been waiting behind it all the while.
     const lateAt = group.scheduler.isLate ? this.now() : undefined;
-    return (instance, outcome, asOf, stale, source) => {
+    return (instance, outcome, asOf, whyStale, source) => {
       instance.startedTick = startedTick;
       instance.isLent = false;
       const before = instance.result?.facts.content;
-      instance.accept(
-        outcome,
-        asOf,
-        stale || (lateAt !== undefined && startedTick < instance.momentOf(lateAt).changedTick),
-      );
+      const isLate = lateAt !== undefined && startedTick < instance.momentOf(lateAt).changedTick;
+      instance.accept(outcome, asOf, whyStale ?? (isLate ? 'overdue' : undefined));
       this.view.skipping.received(
         instance,
         outcome instanceof ClientError ? {} : outcome,

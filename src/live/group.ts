@@ -1,5 +1,6 @@
 import type { Change } from '../changes/follower.ts';
 import type { Settings } from '../settings.ts';
+import type { RefreshTrace } from '../tracing.ts';
 import type { Instance, Moment, Placement } from './instance.ts';
 import type { Running } from './schedule.ts';
 import { type Scheduled, Scheduler } from './scheduler.ts';
@@ -13,6 +14,7 @@ export interface Run {
   readonly sinceMs: number;
   /** When the earliest change that it takes in was heard of, if there was one. */
   readonly heardAtMs: number | undefined;
+  readonly trace?: RefreshTrace;
 }
 
 /** What a group needs of its batch. */
@@ -46,8 +48,8 @@ export class Group implements Placement, Scheduled {
     this.scheduler = new Scheduler(host.settings, this);
   }
 
-  get isStuck(): boolean {
-    return this.host.isHeld || this.scheduler.isLate;
+  get whyStuck(): Placement['whyStuck'] {
+    return this.host.isHeld ? 'held' : this.scheduler.isLate ? 'overdue' : undefined;
   }
 
   get throttledForMs(): number {
@@ -125,7 +127,7 @@ export class Group implements Placement, Scheduled {
     const now = this.host.now();
     for (const instance of this.instances) {
       if (!instance.isWatched || !instance.needsRefresh(now)) continue;
-      instance.markStale();
+      instance.markStale('overdue');
       instance.notify();
     }
   }

@@ -10,6 +10,7 @@ import { indexRows, isSameContent } from './compare.ts';
 import type { Update } from './mailbox.ts';
 import { Result } from './result.ts';
 import { SharedCharge } from './shared-charge.ts';
+import { Cost, type Observed, type StaleReason } from './status.ts';
 import type { RefreshUnit } from './unit.ts';
 
 /** An instance with its group and schedule, but for its arguments and its result. */
@@ -43,8 +44,8 @@ export interface Listener {
 /** As much of an instance's group as its listeners ask about. */
 export interface Placement {
   readonly label: string;
-  /** A table is on hold or a refresh is late, so no fresh result is on its way. */
-  readonly isStuck: boolean;
+  /** Why no fresh result is on its way, if none is. */
+  readonly whyStuck: 'held' | 'overdue' | undefined;
   readonly throttledForMs: number;
   readonly usualBusyMs: number;
   watch(instance: Instance): void;
@@ -55,11 +56,21 @@ export interface Placement {
   delete(instance: Instance): void;
 }
 
+/** What an instance needs of its view. */
+export interface InstanceHost {
+  readonly unit: RefreshUnit;
+  readonly budget: Budget;
+  /** A first result's version is higher than this. */
+  readonly baseVersion: number;
+  readonly monitor: { stale(reason: StaleReason, error?: ClientError): void };
+}
+
 /** A view with its arguments bound: its latest result, and who is waiting for the next. */
-export class Instance {
+export class Instance implements Observed {
   readonly listeners = new Set<Listener>();
   readonly charge: SharedCharge;
   readonly basis = new Basis();
+  readonly cost = new Cost();
   /** Set by the group that takes it in. */
   group!: Placement;
   result: Result | undefined;
@@ -80,17 +91,17 @@ export class Instance {
   /** Another node has subscribers for it, and will ask for its next result. */
   isLent = false;
   #id: string | undefined;
+  #staleReason: StaleReason | undefined;
 
   /** `keyLength` is the length of all that names it. */
   constructor(
-    private readonly unit: RefreshUnit,
+    private readonly host: InstanceHost,
     /** All but the `batchBy` one. */
     readonly params: Params,
     readonly member: Member,
     private readonly keyLength: number,
-    budget: Budget,
   ) {
-    this.charge = new SharedCharge(budget, this.listeners);
+    this.charge = new SharedCharge(host.budget, this.listeners);
   }
 
   /** Tells it from its like on other nodes, and from one that replaces it. Its results never go backwards. */
@@ -101,6 +112,24 @@ export class Instance {
 
   get isWatched(): boolean {
     return this.listeners.size > 0;
+  }
+
+  get subscribers(): number {
+    return this.listeners.size;
+  }
+
+  get whyStale(): StaleReason | undefined {
+    if (!this.isWatched) return undefined;
+    return this.result
+      ? this.result.facts.stale
+        ? this.#staleReason
+        : undefined
+      : this.failure && 'unanswered';
+  }
+
+  get args(): Params {
+    const { batchBy } = this.host.unit;
+    return batchBy ? { ...this.params, [batchBy]: this.member.batchValue as string } : this.params;
   }
 
   get isUrgent(): boolean {
@@ -138,15 +167,19 @@ export class Instance {
   }
 
   /** Takes in what a refresh gave. If that is no use, `error` says why afterwards. */
-  accept(outcome: Content | ClientError, asOf: string, stale: boolean): void {
-    this.error = outcome instanceof ClientError ? outcome : this.#acceptContent(outcome, asOf, stale);
-    if (this.error) this.markStale(this.error);
+  accept(outcome: Content | ClientError, asOf: string, whyStale?: StaleReason): void {
+    this.error =
+      outcome instanceof ClientError ? outcome : this.#acceptContent(outcome, asOf, whyStale !== undefined);
+    if (this.error) this.markStale('failed', this.error);
+    else if (whyStale) this.markStale(whyStale);
   }
 
   /** Says that the result may be out of date. Without a result, subscribers get `error` if there is one. */
-  markStale(error?: ClientError): void {
+  markStale(reason: StaleReason, error?: ClientError): void {
+    this.#staleReason = reason;
     if (this.result?.facts.stale === false) this.result = this.result.marked(true);
     else if (!this.result && error && error.code !== this.failure?.error?.code) this.failure = { error };
+    if (this.result && this.isWatched) this.host.monitor.stale(reason, error);
   }
 
   /** Before a first query: ends the subscriptions now if the result would be refused anyway. */
@@ -165,16 +198,16 @@ export class Instance {
 
   #acceptContent(content: Content, asOf: string, stale: boolean): ClientError | undefined {
     const { result } = this;
-    if (result && isSameContent(result.facts.content, content, this.unit)) {
+    if (result && isSameContent(result.facts.content, content, this.host.unit)) {
       if (result.facts.stale === stale) result.confirm(asOf);
       else this.result = result.marked(stale, asOf);
       return undefined;
     }
     const refusal = this.charge.resize(this.#bytesWith(content));
     if (refusal && !result) this.close(refusal);
-    const index = refusal ?? (this.unit.key && indexRows(content.value, this.unit.key));
+    const index = refusal ?? (this.host.unit.key && indexRows(content.value, this.host.unit.key));
     if (index instanceof ClientError) return index;
-    const version = (result?.facts.version ?? 0) + 1;
+    const version = (result?.facts.version ?? this.host.baseVersion) + 1;
     this.result = new Result({
       version,
       contentVersion: version,
@@ -191,7 +224,7 @@ export class Instance {
   #bytesWith(content: Content | undefined): number {
     // A keyed view also keeps the rows of the version before, for its diff.
     const resultBytes = content
-      ? heapBytesOf(content.json.length, rowCountOf(content)) * (this.unit.key ? 2 : 1)
+      ? heapBytesOf(content.json.length, rowCountOf(content)) * (this.host.unit.key ? 2 : 1)
       : 0;
     const lookedUp = Object.values(content?.lookedUp ?? {}).reduce((sum, { length }) => sum + length, 0);
     return (

@@ -1,5 +1,5 @@
-import type { Caller } from '../access/caller.ts';
 import type { Sources } from '../analysis/sources.ts';
+import type { Budget } from '../budget.ts';
 import type { Clock } from '../changes/clock.ts';
 import { type Change, type Follower, type Following, heldError, type NewRows } from '../changes/follower.ts';
 import type { Params } from '../clickhouse/database.ts';
@@ -7,13 +7,20 @@ import type { ClientError } from '../errors.ts';
 import type { Join, Member } from '../loaders/loader.ts';
 import type { Services } from '../services.ts';
 import type { Settings } from '../settings.ts';
-import { type Admit, Arrivals } from './admission.ts';
+import { type Admit, Arrivals, type Requester } from './admission.ts';
 import { Batch, type BatchHost } from './batch.ts';
 import type { Group, Run } from './group.ts';
-import { Instance, type Listener, type Moment, NO_SOURCE, type Placement } from './instance.ts';
+import {
+  Instance,
+  type InstanceHost,
+  type Listener,
+  type Moment,
+  NO_SOURCE,
+  type Placement,
+} from './instance.ts';
 import { awaitCopies, type Borrow, type Loan, type LoanRequest } from './lending.ts';
 import type { Mailbox } from './mailbox.ts';
-import type { ViewMonitor, ViewStatus } from './monitor.ts';
+import type { ViewMonitor } from './monitor.ts';
 import { LINGER_MS, type ResultCache } from './result-cache.ts';
 import { Skipping } from './skipping.ts';
 import { checkIdlest, startSpotChecks } from './spot-check.ts';
@@ -32,11 +39,13 @@ export interface ViewParts {
   readonly cache: ResultCache;
   readonly monitor: ViewMonitor;
   readonly borrow: Borrow;
+  /** By field, the highest version that a view had when a reload replaced it. Its successors count on from there. */
+  readonly lastVersions: Map<string, number>;
 }
 
 export interface ViewRequest extends Pick<Member, 'joins' | 'panels'> {
   readonly params: Params;
-  readonly caller: Caller;
+  readonly caller: Requester;
   readonly as: Manner;
 }
 
@@ -45,9 +54,10 @@ function chosenSlotsOf(joins: readonly Join[]): string[] {
 }
 
 /** A view's instances. It finds or starts the one that a request names, and follows changes while it has any. */
-export class LiveView implements BatchHost, Follower {
+export class LiveView implements BatchHost, InstanceHost, Follower {
   isHeld = false;
   readonly settings: Settings;
+  readonly budget: Budget;
   readonly borrow: Borrow;
   readonly monitor: ViewMonitor;
   readonly skipping: Skipping;
@@ -62,14 +72,19 @@ export class LiveView implements BatchHost, Follower {
   #closedWith: ClientError | undefined;
 
   constructor(
-    private readonly services: Services,
+    services: Services,
     readonly unit: RefreshUnit,
     private readonly parts: ViewParts,
   ) {
     this.settings = services.settings;
+    this.budget = services.budget;
     this.borrow = parts.borrow;
     this.monitor = parts.monitor;
     this.skipping = new Skipping(unit, parts.clock);
+  }
+
+  get baseVersion(): number {
+    return this.parts.lastVersions.get(this.unit.name) ?? 0;
   }
 
   async subscribe({ params, joins, panels, caller, as }: ViewRequest): Promise<Mailbox> {
@@ -94,7 +109,7 @@ export class LiveView implements BatchHost, Follower {
     return this.#arrivals.joinOrStart(batchKey + member.key, join, async () => {
       const release = await this.parts.admit(caller);
       if (this.#closedWith) release();
-      else this.#findOrStart(batchKey, others, member, release);
+      else this.#findOrStart(batchKey, others, member, caller.isMoving, release);
     });
   }
 
@@ -105,8 +120,7 @@ export class LiveView implements BatchHost, Follower {
     if (members.some(({ source }) => source === undefined)) await this.parts.following.announcements();
     // Once nothing of the batch is left here, the node that has its subscribers makes the better owner.
     if (this.#closedWith || signal.aborted || !this.#batches.has(batchKey)) return undefined;
-    const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member));
-    (this.#batches.get(batchKey) as Batch).established ||= established;
+    const instances = members.map(({ member }) => this.#findOrStart(batchKey, params, member, established));
     for (const [position, instance] of instances.entries()) {
       const source = members[position]?.source;
       if (source !== undefined && source !== instance.id) instance.urgentTick = this.tick();
@@ -131,9 +145,10 @@ export class LiveView implements BatchHost, Follower {
     this.#unaware.delete(group);
   }
 
-  refreshed(batch: Batch, { instances, heardAtMs }: Run): void {
-    for (const instance of instances) if (!instance.isWatched && batch.has(instance)) this.#cache(instance);
-    this.monitor.refreshed(instances, heardAtMs);
+  refreshed(batch: Batch, run: Run): void {
+    for (const instance of run.instances)
+      if (!instance.isWatched && batch.has(instance)) this.#cache(instance);
+    this.monitor.refreshed(run);
   }
 
   traced(sources: Sources): void {
@@ -167,7 +182,7 @@ export class LiveView implements BatchHost, Follower {
     for (const instance of this.#evictions.keys()) {
       // The owner may not have noticed yet, and must not answer from what it has.
       instance.source &&= NO_SOURCE;
-      instance.markStale();
+      instance.markStale('unreachable');
       instance.notify();
     }
   }
@@ -176,28 +191,25 @@ export class LiveView implements BatchHost, Follower {
     this.isHeld = isHeld;
     for (const { groups } of this.#batches.values()) for (const group of groups.values()) group.applyHold();
     for (const instance of isHeld ? this.#evictions.keys() : []) {
-      instance.markStale(heldError());
+      instance.markStale('held', heldError());
       instance.notify();
     }
   }
 
-  status(): ViewStatus {
-    const instances = [...this.#evictions.keys()];
-    return {
-      name: this.unit.name,
-      held: this.isHeld,
-      instances: instances.length,
-      subscribers: instances.reduce((sum, { listeners }) => sum + listeners.size, 0),
-      staleInstances: instances.filter(
-        ({ isWatched, result, failure }) => isWatched && (result?.facts.stale ?? failure),
-      ).length,
-    };
+  observed(): Instance[] {
+    return [...this.#evictions.keys()];
   }
 
   /** Ends every subscription with this error. */
   close(error: ClientError): void {
     this.#closedWith = error;
-    for (const instance of this.#evictions.keys()) instance.close(error);
+    for (const instance of this.#evictions.keys()) {
+      this.parts.lastVersions.set(
+        this.unit.name,
+        Math.max(this.baseVersion, instance.result?.facts.version ?? 0),
+      );
+      instance.close(error);
+    }
     for (const [instance, evict] of this.#evictions) {
       this.parts.cache.remove(instance);
       evict();
@@ -219,7 +231,7 @@ export class LiveView implements BatchHost, Follower {
   readonly #attach = (instance: Instance, listener: Listener): void => {
     const isFirst = !instance.isWatched;
     instance.listeners.add(listener);
-    if (this.isHeld) instance.markStale(heldError());
+    if (this.isHeld) instance.markStale('held', heldError());
     if (isFirst) {
       this.parts.cache.remove(instance);
       instance.group.watch(instance);
@@ -245,20 +257,21 @@ export class LiveView implements BatchHost, Follower {
   }
 
   /** `release` is called when the instance goes, or at once if it exists already. */
-  #findOrStart(batchKey: string, params: Params, member: Member, release?: () => void): Instance {
+  #findOrStart(
+    batchKey: string,
+    params: Params,
+    member: Member,
+    established = false,
+    release?: () => void,
+  ): Instance {
     const batch = this.#batches.get(batchKey) ?? new Batch(batchKey, params, this);
+    batch.established ||= established;
     const known = batch.instances.get(member.key);
     if (known) {
       release?.();
       return known;
     }
-    const instance = new Instance(
-      this.unit,
-      batch.params,
-      member,
-      batchKey.length + member.key.length,
-      this.services.budget,
-    );
+    const instance = new Instance(this, batch.params, member, batchKey.length + member.key.length);
     this.#evictions.set(instance, () => {
       release?.();
       this.#evictions.delete(instance);

@@ -1,4 +1,4 @@
-import type { ClientError } from '../errors.ts';
+import { ClientError } from '../errors.ts';
 
 /** What `extensions.live` says about a result. */
 export interface Liveness {
@@ -24,6 +24,13 @@ export interface Update {
   readonly rowErrors?: readonly ClientError[];
   /** Sent as `errors` instead of a value. The subscription stays open. */
   readonly error?: ClientError;
+}
+
+/** A reload has replaced the view or feed. Its operations start again on the new schema, so clients rarely see this. */
+export class Replaced extends ClientError {
+  constructor() {
+    super('UNAVAILABLE', 'The schema is being reloaded.', { retryAfterMs: 0 });
+  }
 }
 
 /** One subscription to a view or feed, as its mailbox sees it. */

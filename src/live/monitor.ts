@@ -1,8 +1,11 @@
 import { Counter, Histogram } from 'prom-client';
-import { messageOf } from '../errors.ts';
+import { type ClientError, causeOf } from '../errors.ts';
 import { createLogPace, registerGauges } from '../monitoring.ts';
 import type { Services } from '../services.ts';
-import type { Instance } from './instance.ts';
+import type { RefreshTrace } from '../tracing.ts';
+import type { Run } from './group.ts';
+import { createStaleLog } from './stale-log.ts';
+import { type Observable, type StaleReason, stateOf, type ViewState } from './status.ts';
 
 /** A wait for a slot beyond this is worth a line in the log. */
 const LONG_QUEUE_MS = 2000;
@@ -10,18 +13,19 @@ const LONG_QUEUE_MS = 2000;
 /** What a spot check shows. `unsure`: the result differs, but the SQL may give another from the same rows. */
 export type Verdict = 'same' | 'differs' | 'unsure';
 
-export interface ViewStatus {
-  readonly name: string;
-  readonly held: boolean;
-  readonly instances: number;
-  readonly subscribers: number;
-  /** Instances whose subscribers hold a stale result, or an error. */
-  readonly staleInstances: number;
+export interface LastError {
+  readonly at: string;
+  readonly code: string;
+  readonly cause: string;
 }
 
 /** Turns what happens to one view into metrics and log lines. */
 export interface ViewMonitor {
-  refreshed(instances: readonly Instance[], heardAtMs: number | undefined): void;
+  refreshed(run: Run): void;
+  /** The same for a feed. */
+  swept(failure: ClientError | undefined, trace: RefreshTrace | undefined): void;
+  /** Subscribers have been told that their result is stale. */
+  stale(reason: StaleReason, error?: ClientError): void;
   answeredFromCache(): void;
   /** So many instances were spared a query. */
   skipped(count: number): void;
@@ -30,17 +34,23 @@ export interface ViewMonitor {
   spotChecked(verdict: Verdict): void;
 }
 
-/**
- * `afterWrites` runs a task once the messages that are waiting have been written.
- * A view's `advice` is logged if its refreshes queue.
- */
+export interface Monitors {
+  /** `advice` is logged if the view's refreshes queue. */
+  monitorOf(view: string, advice?: string): ViewMonitor;
+  readonly lastErrors: ReadonlyMap<string, LastError>;
+}
+
+/** `afterWrites` runs a task once the messages that are waiting have been written. */
 export function createMonitors(
   { log, registry }: Services,
   afterWrites: (task: () => void) => void,
-  statuses: () => ViewStatus[],
-): (view: string, advice?: string) => ViewMonitor {
+  views: () => ReadonlyMap<string, Observable>,
+): Monitors {
+  const lastErrors = new Map<string, LastError>();
+  const logStale = createStaleLog(log, views);
+  const states = (): ViewState[] => [...views()].map(([name, view]) => stateOf(name, view));
   const byView = { labelNames: ['view'], registers: [registry] };
-  registerGauges(registry, 'view', statuses, {
+  registerGauges(registry, 'view', states, {
     livehouse_subscribers: ['Open subscriptions.', (view) => view.subscribers],
     livehouse_instances: ['Instances in use or lingering.', (view) => view.instances],
     livehouse_stale_instances: [
@@ -77,21 +87,32 @@ export function createMonitors(
     ...byView,
   });
 
-  return (view, advice) => {
+  function monitorOf(view: string, advice?: string): ViewMonitor {
     const skippedOfView = skipped.labels(view);
     let hasQueued = false;
     const savedOfView = saved.labels(view);
     const mayLog = createLogPace();
+
+    function finished(failure: ClientError | undefined, trace: RefreshTrace | undefined): void {
+      refreshes.inc({ view, outcome: failure ? 'failed' : 'ok' });
+      if (failure)
+        lastErrors.set(view, { at: new Date().toISOString(), code: failure.code, cause: causeOf(failure) });
+      if (!trace) return;
+      const delivery = trace.step('delivery');
+      afterWrites(() => {
+        delivery.end();
+        trace.end(failure);
+      });
+    }
+
     return {
-      refreshed(instances, heardAtMs): void {
+      swept: finished,
+      stale: (reason, error) => logStale(view, reason, error),
+      refreshed({ instances, heardAtMs, trace }): void {
         const failure = instances.find(({ error }) => error)?.error;
-        refreshes.inc({ view, outcome: failure ? 'failed' : 'ok' });
+        finished(failure, trace);
         if (failure) {
-          if (mayLog())
-            log.warn(
-              { view, code: failure.code, cause: messageOf(failure.cause ?? failure) },
-              'refresh failed',
-            );
+          if (mayLog()) log.warn({ view, code: failure.code, cause: causeOf(failure) }, 'refresh failed');
           return;
         }
         const cause = instances.find(({ result }) => result?.facts.content.leftOut)?.result?.facts.content
@@ -124,5 +145,7 @@ export function createMonitors(
           log.info({ view }, 'a result changed with no change seen, as its SQL allows');
       },
     };
-  };
+  }
+
+  return { monitorOf, lastErrors };
 }

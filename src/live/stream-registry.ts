@@ -1,7 +1,7 @@
 import type { Definition } from '../catalog/definitions.ts';
 import { ClientError } from '../errors.ts';
 import { fieldFingerprintOf } from '../plans/reach.ts';
-import type { ViewStatus } from './monitor.ts';
+import { Replaced } from './mailbox.ts';
 import type { Stream } from './variants.ts';
 
 interface Field<S> extends Stream {
@@ -11,21 +11,18 @@ interface Field<S> extends Stream {
 /** The streams of a schema that is about to be served. They cost nothing until someone subscribes. */
 export interface Prepared<F> {
   readonly byName: ReadonlyMap<string, F>;
-  /** Makes these the running ones, and ends the subscriptions of those that they replace. */
+  /** Makes these the running ones, and closes those that they replace. */
   commit(): void;
 }
 
 /** The views, the boards or the feeds that are being served. */
 export class StreamRegistry<S, F extends Field<S>> {
+  byName: ReadonlyMap<string, F> = new Map();
   #byFingerprint = new Map<string, F>();
 
   /** By the fingerprint of a variant. */
   find(fingerprint: string): S | undefined {
     return this.#byFingerprint.get(fieldFingerprintOf(fingerprint))?.find(fingerprint);
-  }
-
-  statuses(): ViewStatus[] {
-    return [...this.#byFingerprint.values()].map((field) => field.status());
   }
 
   /** Whatever is unchanged is taken over with its subscribers. */
@@ -36,21 +33,20 @@ export class StreamRegistry<S, F extends Field<S>> {
     const next = new Map(
       plans.map((plan) => [plan.fingerprint, this.#byFingerprint.get(plan.fingerprint) ?? create(plan)]),
     );
-    return {
-      byName: new Map(
-        plans.map(({ definition, fingerprint }) => [definition.name, next.get(fingerprint) as F]),
-      ),
-      commit: () => this.#replace(next, 'The field was changed in the schema. Subscribe again.'),
-    };
+    const byName = new Map(
+      plans.map(({ definition, fingerprint }) => [definition.name, next.get(fingerprint) as F]),
+    );
+    return { byName, commit: () => this.#replace(next, byName, new Replaced()) };
   }
 
   close(): void {
-    this.#replace(new Map(), 'The gateway is shutting down.');
+    const error = new ClientError('UNAVAILABLE', 'The gateway is shutting down.', { retryAfterMs: 0 });
+    this.#replace(new Map(), new Map(), error);
   }
 
-  #replace(next: Map<string, F>, message: string): void {
-    const error = new ClientError('UNAVAILABLE', message, { retryAfterMs: 0 });
+  #replace(next: Map<string, F>, byName: ReadonlyMap<string, F>, error: ClientError): void {
     for (const [fingerprint, field] of this.#byFingerprint) if (!next.has(fingerprint)) field.close(error);
     this.#byFingerprint = next;
+    this.byName = byName;
   }
 }

@@ -73,9 +73,9 @@ export class Subscriber implements Listener, UpdateSource {
     const { instance } = this;
     if (!instance.hasAnswer) return false;
     if (!instance.covers(moment)) {
-      const { isStuck, throttledForMs } = instance.group;
-      if (!isStuck && throttledForMs <= LONGEST_THROTTLE_WAIT_MS) return false;
-      if (isStuck) instance.markStale();
+      const { whyStuck, throttledForMs } = instance.group;
+      if (!whyStuck && throttledForMs <= LONGEST_THROTTLE_WAIT_MS) return false;
+      if (whyStuck) instance.markStale(whyStuck);
       this.#takesAsStale = this.isQuery;
     }
     this.#waitsFor = undefined;

@@ -3,7 +3,7 @@ import type { Budget } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
 import type { Variation } from '../plans/plan.ts';
 import { type Admit, Arrivals } from './admission.ts';
-import type { ViewStatus } from './monitor.ts';
+import type { Observable, Observed } from './status.ts';
 
 /** What a variant's plan and sources take, on the high side. The client that first asks for it pays. */
 const VARIANT_BYTES = 256 * 1024;
@@ -11,13 +11,11 @@ const VARIANT_BYTES = 256 * 1024;
 const IDLE_MS = 60_000;
 
 /** A view, a board's selection of panels, or a feed. */
-export interface Stream {
-  status(): ViewStatus;
+export interface Stream extends Observable {
   close(error: ClientError): void;
 }
 
 export interface VariantParts<Plan, S> {
-  readonly name: string;
   readonly admit: Admit;
   readonly budget: Budget;
   create(plan: Plan): S;
@@ -63,17 +61,12 @@ export class Variants<Plan extends { readonly fingerprint: string }, S extends S
     return undefined;
   }
 
-  status(): ViewStatus {
-    const all = [...this.#entries.values()].map(({ stream }) => stream.status());
-    const sum = (count: 'instances' | 'subscribers' | 'staleInstances'): number =>
-      all.reduce((total, status) => total + status[count], 0);
-    return {
-      name: this.parts.name,
-      held: all.some(({ held }) => held),
-      instances: sum('instances'),
-      subscribers: sum('subscribers'),
-      staleInstances: sum('staleInstances'),
-    };
+  get isHeld(): boolean {
+    return [...this.#entries.values()].some(({ stream }) => stream.isHeld);
+  }
+
+  observed(): Observed[] {
+    return [...this.#entries.values()].flatMap(({ stream }) => stream.observed());
   }
 
   close(error: ClientError): void {
@@ -117,7 +110,7 @@ export class Variants<Plan extends { readonly fingerprint: string }, S extends S
 
   readonly #dropIdle = (): void => {
     for (const [key, entry] of this.#entries) {
-      if (entry.release && !entry.wasAsked && entry.stream.status().instances === 0) {
+      if (entry.release && !entry.wasAsked && entry.stream.observed().length === 0) {
         this.#entries.delete(key);
         entry.release();
       }

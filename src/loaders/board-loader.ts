@@ -130,6 +130,7 @@ async function readUnion(
     blankRow: "toUInt8(0), ''",
   });
   const found = statements.map((): unknown[][] => []);
-  for (const [position, json] of rows) found[position]?.push(JSON.parse(json));
+  // With `enable_named_columns_in_function_tuple`, a row is an object.
+  for (const [position, json] of rows) found[position]?.push(Object.values(JSON.parse(json)));
   return found;
 }

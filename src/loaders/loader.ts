@@ -44,6 +44,7 @@ export interface Loaded {
   readonly asOfMs: number;
   /** How long ClickHouse worked for it, without the wait for slots. */
   readonly busyMs: number;
+  readonly rowsRead: number;
   readonly mayLag: boolean;
   readonly signatures: Session['signatures'];
   /** A query ran out of time or memory. */

@@ -115,7 +115,7 @@ export function loaderOver(
       if (!(outcome instanceof ClientError) || members.length === 1) return outcome;
       return outcome instanceof Unreached ? undefined : (isOverload(outcome) && delayed) || outcome;
     });
-    const { startedAtMs: asOfMs, busyMs, mayLag, signatures } = session;
-    return { outcomes, asOfMs, busyMs, mayLag, signatures, isOverloaded: overload !== undefined };
+    const { startedAtMs: asOfMs, busyMs, rowsRead, mayLag, signatures } = session;
+    return { outcomes, asOfMs, busyMs, rowsRead, mayLag, signatures, isOverloaded: overload !== undefined };
   };
 }

@@ -1,10 +1,10 @@
 import type { GraphQLFieldConfig, GraphQLFieldResolver } from 'graphql';
-import type { Caller } from '../access/caller.ts';
 import { updatesFieldOf } from '../catalog/expand.ts';
 import { builtInResolver, type FieldCall, Prefetched, type StreamField } from '../delivery/built-ins.ts';
 import type { Context } from '../delivery/context.ts';
 import { nextUpdate, UpdateStream } from '../delivery/updates.ts';
 import type { FeedRequest } from '../feeds/feed.ts';
+import type { Requester } from '../live/admission.ts';
 import type { Mailbox, Update } from '../live/mailbox.ts';
 import type { Manner } from '../live/subscriber.ts';
 import type { Args, FeedPlan, Streamed, ViewPlan } from '../plans/plan.ts';
@@ -12,7 +12,7 @@ import type { FeedField, View } from './backend.ts';
 import { binderOf } from './binding.ts';
 import { lookupsIn, resultOf, type SelectJoins } from './select-joins.ts';
 
-export type Subscribe = (args: Args, caller: Caller, call: FieldCall, as: Manner) => Promise<Mailbox>;
+export type Subscribe = (args: Args, caller: Requester, call: FieldCall, as: Manner) => Promise<Mailbox>;
 
 type Part = StreamField['part'];
 type Open = StreamField['open'];
@@ -34,9 +34,18 @@ function closingAtEnd(open: Open): Open {
   };
 }
 
+function requesterOf({ caller, operation }: Context): Requester {
+  return operation.previous ? { ...caller, isMoving: true } : caller;
+}
+
 function subscriptionFields(name: string, openerOf: (part: Part) => Open): SubscriptionFields {
-  const field = (part: Part): SubscriptionFields[string] => {
-    const open = closingAtEnd(openerOf(part));
+  const resolversOf = (field: string, part: Part): SubscriptionFields[string] => {
+    const openMailbox = closingAtEnd(openerOf(part));
+    const open: Open = async (args, context, call) => {
+      const mailbox = await openMailbox(args, context, call);
+      Object.assign(context.operation, { opened: { field, mailbox }, previous: undefined });
+      return mailbox;
+    };
     const subscribe: GraphQLFieldResolver<Update, Context> = async (_, args, context, info) =>
       new UpdateStream(await open(args, context, info), context.operation, (update) => update);
     return {
@@ -46,7 +55,8 @@ function subscriptionFields(name: string, openerOf: (part: Part) => Open): Subsc
       ),
     };
   };
-  return { [name]: field('data'), [updatesFieldOf(name)]: field('envelope') };
+  const updates = updatesFieldOf(name);
+  return { [name]: resolversOf(name, 'data'), [updates]: resolversOf(updates, 'envelope') };
 }
 
 export function subscriberOfView(plan: Streamed<ViewPlan>, view: View, selectJoins: SelectJoins): Subscribe {
@@ -70,8 +80,8 @@ export function viewResolvers(
 ): { subscription: SubscriptionFields; query: GraphQLFieldResolver<unknown, Context> } {
   const openerOf =
     (as: Manner): Open =>
-    (args, { caller }, call) =>
-      subscribe(args, caller, call, as);
+    (args, context, call) =>
+      subscribe(args, requesterOf(context), call, as);
   const open = closingAtEnd(openerOf('query'));
 
   async function read(args: Args, context: Context, call: FieldCall): Promise<Update> {
@@ -98,11 +108,18 @@ export function feedResolvers(
   return subscriptionFields(
     plan.definition.name,
     (part) =>
-      async ({ last, after, ...args }, { caller }, call) => {
+      async ({ last, after, ...args }, context, call) => {
+        const [caller, previous] = [requesterOf(context), context.operation.previous?.mailbox];
         const params = bind(args, caller);
         const joins = selectJoins(call, resultOf(call, part === 'envelope'), caller);
         const start = { last, after } as Pick<FeedRequest, 'last' | 'after'>;
-        return (await feed.get(plan.vary(params, []), caller)).subscribe({ ...start, params, joins, caller });
+        return (await feed.get(plan.vary(params, []), caller)).subscribe({
+          ...start,
+          params,
+          joins,
+          caller,
+          previous,
+        });
       },
   );
 }

@@ -3,11 +3,21 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { z } from 'zod';
 import { tokenIn } from '../access/tokens.ts';
+import type { PeersStatus } from '../cluster/peers.ts';
 import { ClientError } from '../errors.ts';
+import type { GuardStatus } from '../guard/metrics.ts';
+import type { ViewReport } from '../live/report.ts';
 import { DURATION_HINT, parseDurationMs } from '../units.ts';
 import { respondError, respondJson } from './respond.ts';
 
 const MAX_BODY_BYTES = 4096;
+
+export interface Status {
+  readonly views: readonly ViewReport[];
+  readonly connections: number;
+  readonly guard: GuardStatus;
+  readonly cluster: PeersStatus & { readonly holds: readonly { table: string; until: string }[] };
+}
 
 /** What an operator can do to a running gateway. */
 export interface Controls {
@@ -15,7 +25,7 @@ export interface Controls {
   /** These two give whether any view reads the table. */
   hold(table: string, forMs: number): Promise<boolean>;
   release(table: string): Promise<boolean>;
-  status(): object;
+  status(): Promise<Status>;
 }
 
 const orderSchema = z.object({ table: z.string().min(1), for: z.string().default('10m') });
@@ -68,6 +78,6 @@ export function createAdminRoutes(adminToken: string): Map<string, AdminRoute> {
     ['POST /admin/notify', order('announce')],
     ['POST /admin/hold', order('hold')],
     ['POST /admin/release', order('release')],
-    ['GET /admin/status', route(async (_, controls) => controls.status())],
+    ['GET /admin/status', route((_, controls) => controls.status())],
   ]);
 }

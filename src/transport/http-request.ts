@@ -8,6 +8,7 @@ import { copyOf } from '../delivery/message.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { HttpContext } from './http-context.ts';
 import { badRequest, identify, requestBytes, SMALL_INPUT_BYTES } from './request-memory.ts';
+import type { OperationParams } from './served.ts';
 import type { StartOperation } from './start-operation.ts';
 
 /** The heap that Yoga and the response add to a request. */
@@ -127,7 +128,7 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
 
 /** Hands the operation of an HTTP request to `start`, in place of Yoga's own handler. */
 export function useHttpOperations(
-  { connections }: Endpoint,
+  { connections, settings }: Endpoint,
   start: StartOperation,
 ): Plugin<object, HttpContext> {
   /** A subscription needs a connection of its own. The status makes an event stream's client try again. */
@@ -138,7 +139,12 @@ export function useHttpOperations(
   }
 
   return {
-    onParams({ setParamsHandler }): void {
+    onParams({ request, params, setParams, setParamsHandler }): void {
+      // Yoga refuses a request without a text, and reads no `documentId` from a URL.
+      if (settings.operations && params instanceof Object && params.query == null) {
+        const documentId = new URL(request.url).searchParams.get('documentId') ?? undefined;
+        setParams({ documentId, ...params, query: '' } as OperationParams);
+      }
       setParamsHandler(async ({ request, params, context: serverContext }) => {
         const context = Object.assign(serverContext, { request, params });
         // The response has its socket to itself, and a stream is read only when that has room.

@@ -49,11 +49,17 @@ export function writeStream(
   stream: Writable,
   format: Format,
 ): void {
+  let isHeartbeatUnsent = false;
   const channel: Channel = {
     stream,
     heartbeatMs: format.heartbeatMs,
     sendHeartbeat(): void {
-      if (!stream.writableEnded && !stream.writableNeedDrain) stream.write(format.heartbeat);
+      // One is sent even behind other messages, as a router renews a subscription on nothing else.
+      if (stream.writableEnded || isHeartbeatUnsent) return;
+      isHeartbeatUnsent = true;
+      stream.write(format.heartbeat, () => {
+        isHeartbeatUnsent = false;
+      });
     },
     askToReconnect: (reason) =>
       stream.end(format.reconnect?.(formatError(reason)) ?? format.end([formatError(reason)])),

@@ -19,7 +19,7 @@ import { createOrigins } from './origins.ts';
 import { createPipeline } from './pipelining.ts';
 import { PLAYGROUND_PAGES } from './playground.ts';
 import { respond, respondError, respondJson, startResponse } from './respond.ts';
-import type { Served } from './start-operation.ts';
+import type { Served } from './served.ts';
 import { createWebSocketTransport } from './websocket.ts';
 import { createGraphqlServer } from './yoga.ts';
 
@@ -45,6 +45,8 @@ export interface Router {
   readonly connections: Connections;
   request(request: IncomingMessage, response: ServerResponse): boolean;
   upgrade(request: IncomingMessage, stream: Duplex, head: Buffer): boolean;
+  /** To be called when the schema has been replaced. It ends the subscriptions that are no longer allowed. */
+  reviewAll(): void;
   /** Lets the user's plugins clean up. */
   dispose(): Promise<void>;
 }
@@ -108,7 +110,7 @@ export function createRouter(
     addressOf: origins.addressOf,
     mask: createMask(log),
   };
-  const { yoga, start } = createGraphqlServer(endpoint, () => served() as Served, plugins);
+  const { yoga, start, reviewAll } = createGraphqlServer(endpoint, () => served() as Served, plugins);
   const upgradeToWebSocket = createWebSocketTransport(endpoint, start);
   const inOrder = createPipeline(endpoint);
 
@@ -152,6 +154,7 @@ export function createRouter(
 
   return {
     connections,
+    reviewAll,
     dispose: async () => yoga.dispose(),
     request(request, response): boolean {
       const path = pathOf(request);

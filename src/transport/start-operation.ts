@@ -2,43 +2,38 @@ import {
   type DocumentNode,
   type ExecutionResult,
   GraphQLError,
-  type GraphQLSchema,
   getOperationAST,
   type OperationDefinitionNode,
   type OperationTypeNode,
 } from 'graphql';
-import { type GraphQLParams, isAsyncIterable, type YogaServerInstance } from 'graphql-yoga';
+import { isAsyncIterable, type YogaServerInstance } from 'graphql-yoga';
 import type { LRUCache } from 'lru-cache';
 import type { Caller } from '../access/caller.ts';
-import type { Authorize } from '../access/rules.ts';
+import { unknownOperation } from '../access/known-operations.ts';
 import type { Charge } from '../budget.ts';
 import { Answer } from '../delivery/answer.ts';
-import type { Context, Operation } from '../delivery/context.ts';
-import type { Lifetime } from '../delivery/lifetime.ts';
+import type { Context, Opened, Operation } from '../delivery/context.ts';
+import { Lifetime } from '../delivery/lifetime.ts';
 import { meteredFieldResolver } from '../delivery/metering.ts';
 import { endStream } from '../delivery/pump.ts';
 import { documentBytes } from '../delivery/shared-memory.ts';
+import { type Run, Subscription } from '../delivery/subscription.ts';
 import { SharedStream } from '../delivery/updates.ts';
 import { ClientError } from '../errors.ts';
+import { Replaced } from '../live/mailbox.ts';
 import { trimVariables } from './document-limits.ts';
 import type { Endpoint } from './endpoint.ts';
 import { measureJson } from './request-memory.ts';
+import { type Admitted, explainEnd, type OperationParams, review, type Served, textOf } from './served.ts';
 
 /** The heap that an operation takes besides its request: on the shared path, and with an execution of its own. */
 const SHARED_BYTES = 2 * 1024;
 const EXECUTED_BYTES = 8 * 1024;
 
-/** The schema that is being served, which a reload replaces. */
-export interface Served {
-  readonly schema: GraphQLSchema;
-  /** Undefined while no token key is configured. */
-  readonly authorize: Authorize | undefined;
-}
-
 /** An operation as a transport hands it over. */
 export interface OperationRequest {
   /** Becomes the context of plugins and resolvers. What the operation does not need is dropped from `params`. */
-  readonly context: { readonly caller: Caller; readonly params: GraphQLParams };
+  readonly context: { readonly caller: Caller; readonly params: OperationParams };
   /** The transport releases it when the client has gone or has been answered. That ends the operation. */
   readonly lifetime: Lifetime;
   /** Whether the socket has room for an answer. If not, `resume` is called when it has or the operation ends. */
@@ -69,13 +64,26 @@ function definitionIn(document: DocumentNode, name: string | undefined): Operati
   throw new GraphQLError('Could not determine what operation to execute.', { extensions });
 }
 
-export function createStartOperation(
+export interface Operations {
+  readonly start: StartOperation;
+  /** Holds the running subscriptions against the rules of a schema that has just been loaded. */
+  reviewAll(): void;
+}
+
+/** How one try at an operation went. */
+type Attempt = Run | { readonly result: ExecutionResult };
+
+export function createOperations(
   endpoint: Endpoint,
   { getEnveloped, documents, served }: StartParts,
-): StartOperation {
+): Operations {
   const { settings, budget, turns, sharedMemory, mask } = endpoint;
+  const running = new Set<Admitted>();
 
-  async function whenWritable({ context, lifetime, isWritable }: OperationRequest): Promise<boolean> {
+  async function whenWritable(
+    { context, isWritable }: OperationRequest,
+    lifetime: Lifetime,
+  ): Promise<boolean> {
     for (;;) {
       await turns.wait(context.caller.id);
       if (lifetime.hasEnded) return false;
@@ -84,25 +92,32 @@ export function createStartOperation(
     }
   }
 
-  async function run(request: OperationRequest, charge: Charge): Promise<Outcome> {
-    const { context, lifetime } = request;
+  /** All that it holds is released with `lifetime`. `previous` is what it had opened before a reload. */
+  async function run(
+    request: OperationRequest,
+    lifetime: Lifetime,
+    charge: Charge,
+    previous?: Opened,
+  ): Promise<Attempt> {
+    const { context } = request;
     const { caller, params } = context;
-    const query = params.query as string;
+    const query = textOf(params, served());
+    params.query = query;
     const received = measureJson(params);
     charge.resize(EXECUTED_BYTES + received.bytes);
-    if (!documents.has(query) && !(await whenWritable(request))) {
+    if ((previous || !documents.has(query)) && !(await whenWritable(request, lifetime))) {
       throw new ClientError('UNAVAILABLE', 'The operation was ended before it began.');
     }
 
-    const { authorize } = served();
+    const rules = served();
     const { schema, parse, validate, contextFactory, execute, subscribe } = getEnveloped(context);
     const document: DocumentNode = parse(query);
-    const errors = validate(schema, document);
+    const errors = rules.known?.has(document) === false ? [unknownOperation()] : validate(schema, document);
     if (errors.length > 0) {
       // Its errors are cached for as long as the document is, and may be far larger.
       documents.delete(query);
-      authorize?.readingSchema(caller);
-      return { kind: 'result', result: { errors } };
+      rules.authorize?.readingSchema(caller);
+      return { result: { errors } };
     }
     const definition = definitionIn(document, params.operationName);
     const kind = definition.operation;
@@ -115,12 +130,17 @@ export function createStartOperation(
     if (refusal && kind !== 'mutation') throw refusal;
     const answer = new Answer(endpoint, caller.id, lifetime, kind === 'mutation');
     lifetime.onEnd(() => answer.releaseCharges());
-    const operation: Operation = { lifetime, answer, whenWritable: () => whenWritable(request) };
+    const operation: Operation = {
+      lifetime,
+      answer,
+      previous,
+      whenWritable: () => whenWritable(request, lifetime),
+    };
 
     const contextValue: Context = await contextFactory({ operation });
-    authorize?.operation(document, definition, contextValue.caller);
-    request.admit(kind);
-    const result: ExecutionResult | AsyncIterableIterator<ExecutionResult> = await (kind === 'subscription'
+    rules.authorize?.operation(document, definition, contextValue.caller);
+    if (!previous) request.admit(kind);
+    const result: ExecutionResult | AsyncIterable<ExecutionResult> = await (kind === 'subscription'
       ? subscribe
       : execute)({
       schema,
@@ -130,29 +150,68 @@ export function createStartOperation(
       variableValues: params.variables,
       fieldResolver: meteredFieldResolver,
     });
-    if (!isAsyncIterable(result)) return { kind: 'result', result };
+    if (!isAsyncIterable(result)) {
+      // A reload may have taken the view from under it. Nothing has been sent or stored, so it can start again.
+      if (rules !== served() && kind !== 'mutation' && result.errors) throw new Replaced();
+      return { result };
+    }
 
-    lifetime.onEnd(() => void endStream(result));
+    const results = result[Symbol.asyncIterator]();
+    const admitted = { caller: contextValue.caller, document, definition, operation };
+    running.add(admitted);
+    lifetime.onEnd(() => {
+      running.delete(admitted);
+      void endStream(results);
+    });
+    if (rules !== served()) review(admitted, served());
     const droppedBytes = measureJson(params.extensions).bytes;
     params.extensions = undefined;
     charge.resize(
       (result instanceof SharedStream ? SHARED_BYTES : EXECUTED_BYTES) +
         Math.max(keptBytes - droppedBytes, 0),
     );
-    return { kind: 'stream', stream: result };
+    return { results, operation };
   }
 
-  return async (request) => {
+  async function start(request: OperationRequest): Promise<Outcome> {
     const charge = budget.charge(request.context.caller.id, 0);
+    let lifetime: Lifetime | undefined;
+
+    function attempt(previous?: Opened): Promise<Attempt> {
+      lifetime?.release();
+      lifetime = new Lifetime();
+      if (request.lifetime.hasEnded) lifetime.release();
+      return run(request, lifetime, charge, previous).catch((error) =>
+        error instanceof Replaced ? attempt(previous) : { result: { errors: [mask(error)] } },
+      );
+    }
+
+    async function restart(previous: Opened): Promise<Run> {
+      const next = await attempt(previous);
+      if ('result' in next) throw explainEnd(next.result.errors?.[0] as GraphQLError, previous, served());
+      return next;
+    }
+
     try {
       // Asked first, as even measuring a request takes time.
       charge.resize(EXECUTED_BYTES);
-      return await run(request, charge);
+      request.lifetime.onEnd(() => lifetime?.release());
+      const first = await attempt();
+      return 'result' in first
+        ? { kind: 'result', ...first }
+        : { kind: 'stream', stream: new Subscription(first, restart) };
     } catch (error) {
       return { kind: 'result', result: { errors: [mask(error)] } };
     } finally {
       // Not sooner: the request is in memory until it has run, even if its client has gone.
       request.lifetime.onEnd(() => charge.release());
     }
+  }
+
+  return {
+    start,
+    reviewAll(): void {
+      for (const admitted of running) review(admitted, served());
+    },
   };
 }

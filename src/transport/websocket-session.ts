@@ -1,17 +1,17 @@
 import { isUtf8 } from 'node:buffer';
 import type { IncomingMessage } from 'node:http';
 import type { Duplex } from 'node:stream';
-import { CloseCode, type Message, MessageType, parseMessage, type SubscribeMessage } from 'graphql-ws';
-import type { GraphQLParams } from 'graphql-yoga';
+import { CloseCode, type Message, MessageType, type SubscribeMessage, validateMessage } from 'graphql-ws';
 import type { WebSocket } from 'ws';
 import type { Caller } from '../access/caller.ts';
-import { tokenIn } from '../access/tokens.ts';
+import { tokenIn, tokenInParams } from '../access/tokens.ts';
 import { accountOf, type Charge } from '../budget.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
 import { ClientError } from '../errors.ts';
 import type { Channel, Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
 import { identify, measureJson, requestBytes } from './request-memory.ts';
+import type { OperationParams } from './served.ts';
 import type { StartOperation } from './start-operation.ts';
 import { type OperationHost, sendErrors, sendText, WebSocketOperation } from './websocket-operation.ts';
 import { type MessageHandler, WebSocketReader } from './websocket-reader.ts';
@@ -100,7 +100,11 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
     try {
       // `ws` checks text frames, but not binary ones.
       if (!isUtf8(bytes)) throw new TypeError('The message is not UTF-8.');
-      this.#dispatch(parseMessage(bytes.toString()), bytes.length);
+      const message = JSON.parse(bytes.toString());
+      // The protocol demands a text, but a known operation can do with its hash.
+      if (message.type === MessageType.Subscribe && this.endpoint.settings.operations)
+        message.payload.query ??= '';
+      this.#dispatch(validateMessage(message), bytes.length);
     } catch {
       this.#abort(CloseCode.BadRequest, 'Invalid message received');
     }
@@ -134,11 +138,7 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
   async #initialise(connectionParams: ConnectionParams): Promise<void> {
     const { endpoint, request } = this;
     this.#stopAwaitingInit();
-    const named = Object.entries(connectionParams ?? {}).find(
-      ([name]) => name.toLowerCase() === 'authorization',
-    );
-    const token =
-      tokenIn(named?.[1]) ?? tokenIn(connectionParams?.token) ?? tokenIn(request.headers.authorization);
+    const token = tokenInParams(connectionParams) ?? tokenIn(request.headers.authorization);
     try {
       const bytes = requestBytes(request) + measureJson(connectionParams).bytes;
       const caller = await identify(endpoint, { token, address: this.#address }, bytes, this.#lifetime);
@@ -153,7 +153,7 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
     }
   }
 
-  #subscribe({ id, payload: { query, variables, operationName, extensions } }: SubscribeMessage): void {
+  #subscribe({ id, payload }: SubscribeMessage): void {
     const { maxOperations } = this.endpoint.settings;
     if (!this.#client) {
       this.#abort(CloseCode.Unauthorized, 'Unauthorized');
@@ -165,7 +165,8 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
       const message = `One WebSocket may run at most ${maxOperations} operations at once.`;
       sendErrors(this, id, [new ClientError('RATE_LIMITED', message, { retryAfterMs: 1000 })]);
     } else {
-      const params = { query, variables, operationName, extensions } as GraphQLParams;
+      const { query, variables, operationName, extensions, documentId } = payload as OperationParams;
+      const params = { query, variables, operationName, extensions, ...(!query && { documentId }) };
       const context = { ...this.#client, req: this.request, params };
       void new WebSocketOperation(this, id).run(this.start, context);
     }

@@ -4,6 +4,7 @@ import { CloseCode, GRAPHQL_TRANSPORT_WS_PROTOCOL, handleProtocols } from 'graph
 import { type WebSocket, WebSocketServer } from 'ws';
 import { accountOf } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
+import { createLogPace } from '../monitoring.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { StartOperation } from './start-operation.ts';
 import { closeSocket, TRY_AGAIN_LATER, WebSocketSession } from './websocket-session.ts';
@@ -25,8 +26,18 @@ export function createWebSocketTransport(endpoint: Endpoint, start: StartOperati
     perMessageDeflate: false,
     autoPong: false,
     maxPayload: settings.maxRequestBytes,
-    handleProtocols,
+    // A client whose offer is not taken up fails the handshake, and would never learn why.
+    handleProtocols: (offered) => handleProtocols(offered) || ([...offered][0] ?? false),
   });
+  const mayLog = createLogPace();
+
+  function refuseProtocol(socket: WebSocket, stream: Duplex): void {
+    const reason = `Subprotocol not acceptable: use ${GRAPHQL_TRANSPORT_WS_PROTOCOL}, as the graphql-ws package does.`;
+    if (mayLog())
+      log.warn({ offered: socket.protocol.slice(0, 100) }, 'a WebSocket client speaks another protocol');
+    refuse(socket, stream, CloseCode.SubprotocolNotAcceptable, reason);
+  }
+
   return (request, stream, head, notReady) =>
     server.handleUpgrade(request, stream, head, (socket) => {
       socket.on('error', logError);
@@ -37,6 +48,6 @@ export function createWebSocketTransport(endpoint: Endpoint, start: StartOperati
       if (refusal) refuse(socket, stream, TRY_AGAIN_LATER, `${refusal.code}: ${refusal.message}`);
       else if (socket.protocol === GRAPHQL_TRANSPORT_WS_PROTOCOL)
         new WebSocketSession(endpoint, start, socket, stream, request);
-      else refuse(socket, stream, CloseCode.SubprotocolNotAcceptable, 'Subprotocol not acceptable');
+      else refuseProtocol(socket, stream);
     });
 }

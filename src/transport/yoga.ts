@@ -13,7 +13,8 @@ import { useHttpResults } from './http-results.ts';
 import { useHttpStreams } from './http-streams.ts';
 import { useMaskedRequests, useMaskedResults } from './mask.ts';
 import { allowsSharing } from './plugins.ts';
-import { createStartOperation, type Served, type StartOperation } from './start-operation.ts';
+import type { Served } from './served.ts';
+import { createOperations, type Operations } from './start-operation.ts';
 
 /** How many parsed documents are kept, and the share of `memoryBytes` that they may take. */
 const MAX_DOCUMENTS = 5000;
@@ -22,9 +23,8 @@ const DOCUMENTS_SHARE = 1 / 8;
 /** A syntax error would keep its document's tokens alive, through its stack trace. */
 const NO_CACHE = { get: () => undefined, set(): void {} };
 
-export interface GraphqlServer {
+export interface GraphqlServer extends Operations {
   readonly yoga: YogaServerInstance<HttpContext, Context>;
-  readonly start: StartOperation;
 }
 
 function useDocuments({ settings }: Endpoint, served: () => Served): Plugin {
@@ -53,6 +53,7 @@ export function createGraphqlServer(
   const yoga = createYoga<HttpContext, Context>({
     // Requests from other origins have been refused by now, so whatever origin is left may be echoed.
     cors: settings.corsOrigin.length > 0 && { credentials: false, exposedHeaders: ['retry-after'] },
+    extraParamNames: settings.operations ? ['documentId'] : [],
     graphiql: false,
     landingPage: false,
     multipart: false,
@@ -64,7 +65,7 @@ export function createGraphqlServer(
     plugins: [
       plugins.length > 0 && useMaskedRequests(endpoint),
       useDocuments(endpoint, served),
-      useHttpOperations(endpoint, (request) => start(request)),
+      useHttpOperations(endpoint, (request) => operations.start(request)),
       useSharedExecution(endpoint, allowsSharing(plugins, log)),
       ...plugins,
       useMaskedResults(endpoint),
@@ -74,6 +75,6 @@ export function createGraphqlServer(
       useHttpStreams(endpoint),
     ].filter((plugin) => plugin !== false),
   });
-  const start = createStartOperation(endpoint, { getEnveloped: yoga.getEnveloped, documents, served });
-  return { yoga, start };
+  const operations = createOperations(endpoint, { getEnveloped: yoga.getEnveloped, documents, served });
+  return { yoga, ...operations };
 }

@@ -74,23 +74,35 @@ describe('a token', () => {
     expect(JSON.stringify(gateway.logs)).not.toContain(forged);
   });
 
-  test.each(['authorization', 'Authorization', 'token', 'the header'])(
-    'reaches a WebSocket in %s',
-    async (place) => {
-      const token = await signToken({});
-      const headers = place === 'the header' ? { authorization: `bearer ${token}` } : {};
-      const socket = new WebSocket(gateway.url, 'graphql-transport-ws', { headers });
-      const exchange = async (message) => {
-        socket.send(JSON.stringify(message));
-        return JSON.parse((await once(socket, 'message'))[0]);
-      };
-      await once(socket, 'open');
-      await exchange({ type: 'connection_init', payload: { [place]: token } });
-      const { payload } = await exchange({ id: '"1"', type: 'subscribe', payload: { query: '{ members }' } });
-      expect(payload.data).toEqual({ members: 1 });
-      socket.close();
-    },
-  );
+  test("is taken a little early, as the issuer's clock may be ahead", async () => {
+    const token = await signToken({ nbf: Math.ceil(Date.now() / 1000) + 30 });
+    expect(await codeOf(gateway.url, '{ members }', token)).toBe('ok');
+  });
+
+  test.each([
+    'authorization',
+    'Authorization',
+    'token',
+    'connectionParams.token',
+    'headers.Authorization',
+    'the header',
+  ])('reaches a WebSocket in %s', async (place) => {
+    const token = await signToken({});
+    const headers = place === 'the header' ? { authorization: `bearer ${token}` } : {};
+    const socket = new WebSocket(gateway.url, 'graphql-transport-ws', { headers });
+    const exchange = async (message) => {
+      socket.send(JSON.stringify(message));
+      return JSON.parse((await once(socket, 'message'))[0]);
+    };
+    await once(socket, 'open');
+    await exchange({
+      type: 'connection_init',
+      payload: place.split('.').reduceRight((inner, key) => ({ [key]: inner }), token),
+    });
+    const { payload } = await exchange({ id: '"1"', type: 'subscribe', payload: { query: '{ members }' } });
+    expect(payload.data).toEqual({ members: 1 });
+    socket.close();
+  });
 
   test('must name the issuer and audience, where those are set', async () => {
     const { url } = await another({ jwtSecret: JWT_SECRET, jwtIssuer: 'us', jwtAudience: 'livehouse' });

@@ -29,6 +29,7 @@ beforeAll(async () => {
       breaking: { settings: BREAKING },
       stuck: { settings: { ...BREAKING, readonly: 1 } },
       caching: { settings: { use_query_cache: 1 } },
+      old: { settings: { compatibility: '23.12', readonly: 1 } },
       hurried: { settings: { max_execution_time: 7 } },
     },
   });
@@ -181,6 +182,17 @@ describe('promise 2: an answer is whole or it is an error', () => {
     await expect(database.rows({ sql: 'SELECT * FROM numbers(1000)' })).rejects.toMatchObject({ fault });
   });
 
+  it('finds the error behind many rows, where servers before 25.11 put it', async () => {
+    const rows = '\t\t["Code: 202. in a row"],\n'.repeat(5000);
+    const body = `{\n\t"data":\n\t[\n${rows}\t],\n\t"exception": "Code: 395. DB::Exception: \\"no\\""\n}\n`;
+    const { proxy, database } = await openThroughProxy();
+    proxy.beforeRequest(() => ({ status: 500, body }));
+    await expect(database.rows(WHO)).rejects.toMatchObject({
+      fault: 'statement',
+      detail: 'Code: 395. DB::Exception: "no"',
+    });
+  });
+
   it('takes neither totals nor text that looks like an error for anything else', async () => {
     const sql = "SELECT 'Code: 202. DB::Exception: x' AS exception, count() GROUP BY exception WITH TOTALS";
     expect(await open(clickhouse.url).rows({ sql })).toEqual([['Code: 202. DB::Exception: x', 1]]);
@@ -219,6 +231,12 @@ describe("the user's profile", () => {
     expect(await database.rows(statement)).toEqual([[3]]);
   });
 
+  it('must allow the analyzer, and is told how', async () => {
+    await expect(open(clickhouse.urlFor('old')).rows(WHO)).rejects.toMatchObject({
+      detail: expect.stringContaining('Set allow_experimental_analyzer = 1'),
+    });
+  });
+
   it('keeps its time limit where that is the shorter one', async () => {
     const statement = { sql: "SELECT getSetting('max_execution_time')" };
     expect(await open(clickhouse.urlFor('hurried')).rows(statement)).toEqual([[7]]);
@@ -251,6 +269,19 @@ describe('failures', () => {
         detail: expect.not.stringContaining('hunter2'),
       });
     }
+  });
+
+  it.each([225, 285, 286, 289, 369])("takes a replica's code %i for passing trouble", async (code) => {
+    const { proxy, database } = await openThroughProxy();
+    proxy.beforeRequest(() => ({ status: 500, body: `Code: ${code}. DB::Exception: Not now.` }));
+    await expect(database.rows(WHO)).rejects.toMatchObject({ fault: 'server', code: 'UNAVAILABLE' });
+  });
+
+  it('survives a balancer that has forgotten all its idle connections', async () => {
+    const { proxy, database } = await openThroughProxy();
+    await Promise.all([1, 2, 3, 4].map(() => database.rows({ sql: 'SELECT sleep(0.1)' })));
+    proxy.forgetConnections();
+    expect(await database.rows({ sql: 'SELECT 7' })).toEqual([[7]]);
   });
 
   it('retries a read once when its socket is reset, and never a write', async () => {

@@ -1,26 +1,17 @@
 import { rm } from 'node:fs/promises';
 import { expect, it, onTestFinished } from 'vitest';
-import { startClickHouse } from '../support/clickhouse.ts';
+import { startShards } from '../deployments/set-ups.ts';
 import { post } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
-import { freePort } from '../support/wait.ts';
 
-async function startShards() {
-  const ports = [await freePort(), await freePort()];
-  const shard = ports.map((port) => ({ replica: { host: '127.0.0.1', port } }));
-  const [near, far] = await Promise.all(
-    ports.map(async (port) => {
-      const server = await startClickHouse({
-        config: { tcp_port: port, remote_servers: { two: { shard } } },
-      });
-      onTestFinished(server.stop);
-      await server.sql('SYSTEM START LISTEN TCP');
-      await server.sql(
-        'CREATE TABLE events (id UInt32) ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 100',
-      );
-      return server;
-    }),
-  );
+async function start() {
+  const [near, far] = await startShards();
+  for (const server of [near, far]) {
+    onTestFinished(server.stop);
+    await server.sql(
+      'CREATE TABLE events (id UInt32) ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 100',
+    );
+  }
   await near.sql('CREATE TABLE spread (id UInt32) ENGINE = Distributed(two, default, events, id)');
   const gateway = await startGateway(
     `input Event { id: Int! }
@@ -32,7 +23,7 @@ async function startShards() {
 }
 
 it('promise 9: a retry is stored once on two shards, even if a crash of the other server lost its part', async () => {
-  const { far, gateway } = await startShards();
+  const { far, gateway } = await start();
   // Odd ids go to the other server, so the one that the gateway talks to drops no duplicate.
   const add = () => post(gateway.url, 'mutation { add(rows: [{ id: 1 }, { id: 3 }], idempotencyKey: "a") }');
   const stored = () => far.sql('SELECT groupArray(id) FROM events');
@@ -51,7 +42,7 @@ it('promise 9: a retry is stored once on two shards, even if a crash of the othe
 });
 
 it('promise 9: a value that only the other shard would alter is refused, from the moment of its ALTER', async () => {
-  const { far, gateway } = await startShards();
+  const { far, gateway } = await start();
   const add = (id: number) => post(gateway.url, `mutation { add(rows: [{ id: ${id} }]) }`);
   expect(await add(1)).toEqual({ data: { add: 1 } });
   await far.sql('ALTER TABLE events MODIFY COLUMN id UInt8');

@@ -20,7 +20,12 @@ test('promise 2: whatever a subscriber received, however slowly, adds up to the 
   const step = fc.record({ rows, fails: fc.nat(5).map((n) => n === 0), readers: fc.subarray([0, 1, 2]) });
   const received = { diffs: 0, wholes: 0 };
   const property = fc.property(fc.array(step, { size: 'medium' }), (steps) => {
-    const instance = new Instance({ orderMatters: true, key }, {}, 0, new Budget(readSettings({})));
+    const instance = new Instance(
+      { unit: { orderMatters: true, key }, budget: new Budget(readSettings({})), baseVersion: 0 },
+      {},
+      {},
+      0,
+    );
     Object.assign(instance, { startedTick: 1, expiresAtMs: Number.POSITIVE_INFINITY });
     const readers = [0, 1, 2].map(() => ({
       mailbox: new Subscriber('reader', instance, 'diffs', { changedTick: 0, atMs: 0 }, () => {}).mailbox,
@@ -29,7 +34,7 @@ test('promise 2: whatever a subscriber received, however slowly, adds up to the 
     let truth: unknown;
     for (const { rows, fails, readers: reading } of steps) {
       if (fails) instance.markStale();
-      else instance.accept({ value: rows, json: JSON.stringify(rows) }, '', false);
+      else instance.accept({ value: rows, json: JSON.stringify(rows) }, '');
       if (!fails) truth = rows;
       const diffs = new Set();
       for (const reader of reading.map((position) => readers[position])) {

@@ -58,13 +58,14 @@ test('promises 1 and 2: whichever owner it asks, a node gets every noticed write
           seen.loans++;
           return loan;
         }
-        const monitor = { refreshed() {}, answeredFromCache() {}, skipped() {}, queued() {} };
+        const monitor = { refreshed() {}, answeredFromCache() {}, skipped() {}, queued() {}, stale() {} };
         const parts = {
           following: { follow: () => () => {}, announcements() {} },
           admit: async () => () => {},
           cache: new ResultCache(1e6),
           monitor,
           borrow,
+          lastVersions: new Map(),
         };
         return new LiveView(services, unit, parts);
       });

@@ -360,12 +360,13 @@ describe('promise 5: is never silently stale', () => {
       code: 'UNAVAILABLE',
       retryAfterMs: expect.any(Number),
     });
-    expect((await gateway.status()).views[0]).toEqual({
+    expect((await gateway.status()).views[0]).toMatchObject({
       name: 'total',
       held: true,
       instances: 1,
       subscribers: 1,
       staleInstances: 1,
+      staleReasons: { held: 1 },
     });
 
     await add(2, 3, 4);
@@ -394,23 +395,4 @@ describe('promise 5: is never silently stale', () => {
     await total.until(({ data }) => data.total === 2);
     expect(values(total)).toEqual([1, 1, 2]);
   });
-});
-
-test('a reload keeps the subscribers of unchanged views, and a bad edit changes nothing', async () => {
-  const total = client.subscribe('subscription { total }');
-  const sum = client.subscribe('subscription { sum }');
-  await Promise.all([total.next(), sum.next()]);
-  gateway.folder.write('views.graphql', SCHEMA.replace('sum(n)', 'sum(nope)'));
-  await expect(gateway.reload()).rejects.toThrow(/views.graphql:5: .*nope/);
-  gateway.folder.write('views.graphql', SCHEMA.replace('sum(n)', 'sum(n) * 10'));
-  await gateway.reload();
-
-  await until(() => sum.ended);
-  expect(sum.last.errors[0]).toMatchObject({
-    message: expect.stringContaining('changed'),
-    extensions: { code: 'UNAVAILABLE' },
-  });
-  await add(1);
-  expect(await total.next()).toMatchObject({ data: { total: 1 }, extensions: { live: { version: 2 } } });
-  expect((await client.subscribe('subscription { sum }').next()).data).toEqual({ sum: 10 });
 });

@@ -5,8 +5,13 @@ import { Subscriber } from '../../src/live/subscriber.ts';
 import { readSettings } from '../../src/settings.ts';
 
 test('promise 3: a stale mark that comes and goes before the socket reads sends nothing', () => {
-  const instance = new Instance({}, {}, { key: '', joins: [] }, 0, new Budget(readSettings({})));
-  const refresh = (value: number) => instance.accept({ value, json: `${value}` }, '', false);
+  const instance = new Instance(
+    { unit: {}, budget: new Budget(readSettings({})), baseVersion: 0 },
+    {},
+    { key: '', joins: [] },
+    0,
+  );
+  const refresh = (value: number) => instance.accept({ value, json: `${value}` }, '');
   Object.assign(instance, { startedTick: 1, expiresAtMs: Number.POSITIVE_INFINITY });
   refresh(1);
   const subscriber = new Subscriber('a', instance, 'results', { changedTick: 0, atMs: 0 }, () => {});

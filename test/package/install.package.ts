@@ -55,7 +55,9 @@ afterAll(async () => {
 test('holds no source, test or benchmark file, and passes publint', async () => {
   const tops = new Set(packed.files.map(({ path }) => path.split('/')[0]));
   expect(
-    [...tops].filter((top) => !/^(dist|docs|recipes|schema|package.json|LICENSE|\w+\.md)$/.test(top ?? '')),
+    [...tops].filter(
+      (top) => !/^(dist|docs|monitoring|recipes|schema|package.json|LICENSE|\w+\.md)$/.test(top ?? ''),
+    ),
   ).toEqual([]);
   await run(ROOT, 'npx', '--no', '--', 'publint', '--strict', join(repository.path, packed.filename));
 });

@@ -13,6 +13,8 @@ export interface ClickHouseOptions {
 
 export type TestClickHouse = Awaited<ReturnType<typeof startClickHouse>>;
 
+/** To run any test under another profile: `TEST_PROFILE=compatibility=24.8 npm test`. */
+const PROFILE = Object.fromEntries(new URLSearchParams(process.env.TEST_PROFILE));
 const PASSWORD = 'secret';
 /** Lets ClickHouse itself judge every login but that of `default`, whose name in base64 starts with ZG (or O, if left out). */
 const OTHER_LOGINS = {
@@ -33,6 +35,7 @@ export async function startClickHouse(options: ClickHouseOptions = {}) {
       config.users[name] = { password: PASSWORD, profile: name, ...user };
       config.profiles[name] = settings;
     }
+    for (const [name, own] of Object.entries(config.profiles)) config.profiles[name] = { ...PROFILE, ...own };
     config.http_handlers.rule.push(OTHER_LOGINS);
     return { ...config, ...options.config };
   }

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import * as http from 'node:http';
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { buffer } from 'node:stream/consumers';
+import { finished } from 'node:stream/promises';
 
 /** A request to ClickHouse, as the proxy saw it. */
 export interface SeenRequest {
@@ -95,6 +96,11 @@ export async function startProxy(targetUrl: string, options: ProxyOptions = {}) 
       state = 'blackhole';
       for (const socket of sockets) silenced.add(socket);
     },
+    /** Resets each of the present connections when it is next used, as a balancer does that has timed them out. */
+    forgetConnections() {
+      for (const socket of sockets)
+        socket.removeAllListeners('data').on('data', () => socket.resetAndDestroy());
+    },
     /** New connections work again. */
     restore() {
       state = 'open';
@@ -134,12 +140,20 @@ function createRelay(target: URL, requests: SeenRequest[], hooks: Hooks, { keptP
       const options = { host, port, agent: false, signal: abandoned.signal };
       const request = http.request({ ...options, method, path, headers }).on('error', () => {});
       const [response] = (await once(request.end(sent), 'response')) as [http.IncomingMessage];
-      const answer = await buffer(response);
+      // ClickHouse breaks off an answer whose query fails halfway.
+      const chunks: Buffer[] = [];
+      const isWhole = await finished(response.on('data', (chunk) => chunks.push(chunk))).then(
+        () => true,
+        () => false,
+      );
+      const answer = Buffer.concat(chunks);
       tampering ??= await hooks.beforeResponse?.(seen);
       if (typeof tampering !== 'object') {
         outgoing.writeHead(response.statusCode as number, response.headers);
-        if (tampering !== 'cut') return outgoing.end(answer);
-        return outgoing.write(answer.subarray(0, answer.length >> 1), () => outgoing.destroy());
+        if (isWhole && tampering !== 'cut') return outgoing.end(answer);
+        return outgoing.write(isWhole ? answer.subarray(0, answer.length >> 1) : answer, () =>
+          outgoing.destroy(),
+        );
       }
     }
     return outgoing.writeHead(tampering.status, tampering.headers).end(tampering.body);

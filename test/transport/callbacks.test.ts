@@ -98,6 +98,21 @@ test('heartbeats come at the asked interval, and a 404 ends the subscription', a
   await expect.poll(subscribers).toBe(0);
 });
 
+test('a router that is always busy with results still gets its checks', async () => {
+  await subscribe({ heartbeatIntervalMs: 100 });
+  // It answers each post only when the next result is waiting.
+  Object.defineProperty(router, 'gate', {
+    get: () =>
+      add()
+        .then(() => fetch(`${gateway.url}?query={total}`))
+        .catch(() => {}),
+  });
+  await add();
+  await until(() => router.actions('next').length > 2);
+  const before = router.actions('check').length;
+  await expect.poll(() => router.actions('check').length).toBeGreaterThan(before + 2);
+});
+
 test('promise 7: a slow router gets the newest result', async () => {
   await subscribe();
   await expect.poll(router.totals).toEqual([0]);

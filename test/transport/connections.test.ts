@@ -193,8 +193,10 @@ test.each([
 });
 
 test('a WebSocket needs its subprotocol and a connection_init, and may use an id again once it has ended it', async () => {
-  const { url } = await start();
-  expect((await once(new WebSocket(url), 'close'))[0]).toBe(4406);
+  const { url, logs } = await start();
+  for (const protocol of ['graphql-ws', undefined])
+    expect((await once(new WebSocket(url, protocol), 'close'))[0]).toBe(4406);
+  expect(logs.filter(({ offered }) => offered !== undefined)).toMatchObject([{ offered: 'graphql-ws' }]);
   const hasty = await rawSocket(url, { initialise: false });
   hasty.subscribe('{ echo }');
   expect(await hasty.closed).toBe(4401);

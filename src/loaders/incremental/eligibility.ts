@@ -8,6 +8,7 @@ import { isHarmless, settingsIn } from '../../analysis/settings.ts';
 import type { Call, Node, Table } from '../../analysis/tree.ts';
 import { findAll } from '../../analysis/walk.ts';
 import type { Database, Params } from '../../clickhouse/database.ts';
+import { isOlder } from '../../clickhouse/version.ts';
 import { nameDefinedTwice } from '../../sql/selects.ts';
 import { splitSettings } from '../../sql/statements.ts';
 import { findPhrase, tokenize } from '../../sql/tokens.ts';
@@ -15,7 +16,7 @@ import type { Flat } from './flatten.ts';
 import { Ineligible, refuseIf } from './ineligible.ts';
 import type { Named } from './open-views.ts';
 
-const OLDEST_VERSION = [25, 8] as const;
+const NEEDED_VERSION = '25.8';
 /** Among the harmless settings, these alter what SQL means, or which rows it reads. */
 const BEARS_ON_RESULT =
   /^(final|join_use_nulls|session_timezone|prefer_|select_sequential|(enable|allow)_|do_not_merge)/;
@@ -36,10 +37,9 @@ export async function readServer(database: Database): Promise<Server> {
       WHERE name IN ('additional_table_filters', 'additional_result_filter', 'final', 'empty_result_for_aggregation_by_empty_set')
         AND value NOT IN ('', '{}', '0')`,
   });
-  const [year = 0, month = 0] = version.split('.').map(Number);
   refuseIf(
-    (year - OLDEST_VERSION[0] || month - OLDEST_VERSION[1]) < 0,
-    `it needs ClickHouse ${OLDEST_VERSION.join('.')} or later, and this is ${version}`,
+    isOlder(version, NEEDED_VERSION),
+    `it needs ClickHouse ${NEEDED_VERSION} or later, and this is ${version}`,
   );
   refuseIf(setting, `the user's profile sets ${setting}`);
   return { database, currentDatabase, functions: await readFunctions(database), named: new Map() };

@@ -114,7 +114,7 @@ function rowFieldsOf({ field }: InsertDefinition): GraphQLInputField[] {
 }
 
 async function checkMayWrite(database: Database, { sql: table }: Target, columns: string): Promise<void> {
-  const [readonly] = await database.rows({ sql: "SELECT toString(getSetting('readonly'))" });
+  const [readonly] = await database.rows({ sql: "SELECT toString(getSetting('readonly'))", asWriter: true });
   // The backup, which may answer at the start, is never written to.
   if ('mayLag' in database && database.mayLag) return;
   if (readonly?.[0] !== '0') {
@@ -122,7 +122,7 @@ async function checkMayWrite(database: Database, { sql: table }: Target, columns
   }
   // Older servers do not know CHECK GRANT. There the first insert tells.
   const granted = await database
-    .rows({ sql: `CHECK GRANT INSERT(${columns}) ON ${table}` })
+    .rows({ sql: `CHECK GRANT INSERT(${columns}) ON ${table}`, asWriter: true })
     .catch((error) => (isFault(error, 'statement') ? [] : Promise.reject(error)));
   if (granted[0]?.[0] === 0)
     throw new Mismatch(`This user may not write to ${table}.`, `Run GRANT INSERT ON ${table}.`);

@@ -1,0 +1,58 @@
+import { type DocumentNode, GraphQLError, type GraphQLSchema, type OperationDefinitionNode } from 'graphql';
+import type { GraphQLParams } from 'graphql-yoga';
+import type { Caller } from '../access/caller.ts';
+import { type KnownOperations, unknownOperation } from '../access/known-operations.ts';
+import type { Authorize } from '../access/rules.ts';
+import type { Opened, Operation } from '../delivery/context.ts';
+import { ClientError } from '../errors.ts';
+
+/** The schema that is being served, with its rules. A reload replaces it. */
+export interface Served {
+  readonly schema: GraphQLSchema;
+  /** Undefined while no token key is configured. */
+  readonly authorize: Authorize | undefined;
+  /** Undefined if clients may send any operation. */
+  readonly known: KnownOperations | undefined;
+}
+
+export type OperationParams = GraphQLParams & { documentId?: unknown };
+
+/** The text of an operation, which a client may have named by its hash. */
+export function textOf({ query, documentId, extensions }: OperationParams, { known }: Served): string {
+  const text = query || !known ? query : known.textOf(documentId ?? extensions?.persistedQuery?.sha256Hash);
+  if (text === undefined) throw unknownOperation();
+  return text;
+}
+
+/** A running subscription, with what is needed to judge it again. */
+export interface Admitted {
+  readonly caller: Caller;
+  readonly document: DocumentNode;
+  readonly definition: OperationDefinitionNode;
+  readonly operation: Operation;
+}
+
+/** Ends a subscription to an unchanged view, if new rules no longer allow it. Those to changed views start again anyway. */
+export function review(
+  { caller, document, definition, operation }: Admitted,
+  { known, authorize }: Served,
+): void {
+  const mailbox = operation.opened?.mailbox;
+  if (!mailbox || mailbox.closed) return;
+  try {
+    if (known?.has(document) === false) throw unknownOperation();
+    authorize?.operation(document, definition, caller);
+  } catch (refusal) {
+    if (!(refusal instanceof ClientError)) throw refusal;
+    mailbox.close(refusal);
+  }
+}
+
+/** What a subscriber is told whose operation could not start again after a reload. */
+export function explainEnd(error: GraphQLError, { field }: Opened, { schema }: Served): GraphQLError {
+  if (error.extensions.code !== 'GRAPHQL_VALIDATION_FAILED') return error;
+  const message = schema.getSubscriptionType()?.getFields()[field]
+    ? `The schema has changed. ${error.message}`
+    : `The field "${field}" has been removed from the schema.`;
+  return new GraphQLError(message, { extensions: error.extensions });
+}
