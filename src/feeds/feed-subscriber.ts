@@ -14,7 +14,7 @@ import type { Tail, TailListener } from './tail.ts';
 
 export interface SubscriberParts {
   /** Lets this subscriber run queries of its own, or refuses. The function that it gives ends that. */
-  admit(): Promise<() => void>;
+  admit(isMoving: boolean): Promise<() => void>;
   onLeave(): void;
 }
 
@@ -53,8 +53,11 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   #outbox: Update | undefined;
   /** What the client was last told. */
   #state: FeedState | undefined;
-  /** While it sweeps by itself: its position after the last page that the client took. */
-  #taken: Mark | undefined;
+  /** While it catches up: its position after the last page that the client took, and after the one in the outbox. */
+  #taken: readonly Mark[] = [];
+  #offered: readonly Mark[] | undefined;
+  /** Until it has caught up after a reload. */
+  #isMoving = false;
 
   constructor(
     readonly clientId: string,
@@ -73,7 +76,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   /** Starts at the tail, with its newest rows. */
   start(last: number): void {
     void this.#catchUpBy(async () => {
-      const { greeting } = await this.#joinChain();
+      const { greeting, mark } = await this.#joinChain();
       const page = last > 0 ? await this.tail.newest.get(last, () => this.#admit()) : NO_ROWS;
       this.#reserve(page.heapBytes + page.keys.length * BYTES_PER_KEY);
       for (const key of page.keys) {
@@ -81,7 +84,8 @@ export class FeedSubscriber implements UpdateSource, TailListener {
         this.#cursor.own.add(key);
       }
       const stale = greeting.envelope.stale || this.tail.isStale;
-      await this.#send(last > 0 ? feedUpdate(page, { ...greeting.envelope, stale }) : greeting);
+      const update = last > 0 ? feedUpdate(page, { ...greeting.envelope, stale }) : greeting;
+      await this.#send(update, this.#withOwn(mark));
       return true;
     });
   }
@@ -99,6 +103,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
       if (String(columns) === String(source.scope.columns)) position.absorb(mark);
       else position.raise({ atMs: mark.floor.atMs });
     }
+    this.#isMoving = true;
     this.#sweepFrom(position);
   }
 
@@ -108,6 +113,8 @@ export class FeedSubscriber implements UpdateSource, TailListener {
     const { envelope, notice } = update as Partial<FeedUpdate>;
     this.#state = envelope ?? this.#state;
     this.#outbox = notice;
+    this.#taken = this.#offered ?? this.#taken;
+    this.#offered = undefined;
     this.#catchUp?.resume?.();
     return update;
   }
@@ -137,13 +144,15 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   }
 
   #progress(): Progress | undefined {
-    const { place, own } = this.#cursor;
+    const { place } = this.#cursor;
     const inChain =
       place.kind === 'in chain' ? place.entry.mark : place.kind === 'behind' ? place.mark : undefined;
-    const marks = (this.#catchUp ? [this.#taken] : [inChain, own?.mark()]).filter(
-      (mark) => mark !== undefined,
-    );
+    const marks = this.#catchUp ? this.#taken : this.#withOwn(inChain);
     return marks.length > 0 ? { columns: this.tail.source.scope.columns, marks } : undefined;
+  }
+
+  #withOwn(inChain: Mark | undefined): Mark[] {
+    return [inChain, this.#cursor.own?.mark()].filter((mark) => mark !== undefined);
   }
 
   #nextInChain(): FeedUpdate | undefined {
@@ -162,15 +171,13 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   #sweepFrom(position: Position): void {
     const { source } = this.tail;
     this.#cursor.own = position;
-    this.#taken = position.mark();
+    this.#taken = [position.mark()];
     void this.#catchUpBy(async () => {
       const { greeting, mark } = await this.#joinChain();
       await this.#admit();
-      const session = source.open(this.#state !== undefined, this.#left.signal);
-      const send = async (page: Page): Promise<void> => {
-        await this.#send(feedUpdate(page, source.stateOf(position, session)));
-        this.#taken = position.mark();
-      };
+      const session = source.open(this.#isMoving || this.#state !== undefined, this.#left.signal);
+      const send = (page: Page): Promise<void> =>
+        this.#send(feedUpdate(page, source.stateOf(position, session)), [position.mark()]);
       const reserve = (bytes: number): void => this.#reserve(bytes);
       const isComplete = await sweep({
         source,
@@ -204,7 +211,9 @@ export class FeedSubscriber implements UpdateSource, TailListener {
       }
     }
     this.#catchUp.release?.();
-    this.#catchUp = this.#taken = undefined;
+    this.#catchUp = undefined;
+    this.#taken = [];
+    this.#isMoving = false;
     if (this.entry) this.#charge.replace((this.#cursor.own?.size ?? 0) * BYTES_PER_KEY);
     this.mailbox.wake();
   }
@@ -228,7 +237,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
   async #admit(): Promise<void> {
     if (this.tail.isHeld) throw heldError();
     const catchUp = this.#catchUp as CatchUp;
-    catchUp.release ??= await this.parts.admit();
+    catchUp.release ??= await this.parts.admit(this.#isMoving);
   }
 
   #reserve(bytes: number): void {
@@ -236,9 +245,10 @@ export class FeedSubscriber implements UpdateSource, TailListener {
     if (refusal) throw refusal;
   }
 
-  /** Resolves once the client has taken it. */
-  async #send(update: Update): Promise<void> {
+  /** Resolves once the client has taken it. `marks` say what the client then has. */
+  async #send(update: Update, marks?: readonly Mark[]): Promise<void> {
     this.#outbox = update;
+    this.#offered = marks;
     this.mailbox.wake();
     await this.#until(() => this.#outbox === undefined);
   }

@@ -70,11 +70,10 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     const progress = previous instanceof FeedMailbox ? previous.progress : undefined;
     const floor = typeof after === 'string' && !progress ? decodeCursor(scope, after) : undefined;
     const count = checkLast(last ?? 0);
-    const admit = (): Promise<() => void> => parts.admit(caller);
     const key = JSON.stringify([params, joins]);
 
     async function startTail(): Promise<void> {
-      const release = await admit();
+      const release = await parts.admit(caller);
       const source = new FeedSource(services, parts.open, plan, lookups, scope, joins, tails);
       const onEnd = (): void => {
         tails.delete(key);
@@ -89,7 +88,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
       const tail = tails.get(key);
       if (!tail) return undefined;
       const subscriber: FeedSubscriber = new FeedSubscriber(caller.id, tail, {
-        admit,
+        admit: (isMoving) => parts.admit({ ...caller, isMoving }),
         onLeave: () => subscribers.delete(subscriber),
       });
       subscribers.add(subscriber);

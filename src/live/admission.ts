@@ -4,7 +4,7 @@ import type { Services } from '../services.ts';
 import { LINGER_MS } from './result-cache.ts';
 
 export interface Requester extends Caller {
-  /** A reload has replaced the view that it was watching. That is none of its doing, so it is not rate-limited. */
+  /** A reload has replaced the view that it was watching. That is none of its doing, so its own limits do not apply. */
   readonly isMoving?: boolean;
 }
 
@@ -23,7 +23,7 @@ export function createAdmission(
     const refusal = budget.refusal(id);
     if (refusal) throw refusal;
     const own = standing.get(id) ?? 0;
-    if (rateLimit && own >= maxClientInstances) {
+    if (rateLimit && !isMoving && own >= maxClientInstances) {
       const message = `One client may start at most ${maxClientInstances} instances. End some of yours.`;
       throw new ClientError('RATE_LIMITED', message, { retryAfterMs: LINGER_MS });
     }

@@ -120,11 +120,8 @@ export class Instance implements Observed {
 
   get whyStale(): StaleReason | undefined {
     if (!this.isWatched) return undefined;
-    return this.result
-      ? this.result.facts.stale
-        ? this.#staleReason
-        : undefined
-      : this.failure && 'unanswered';
+    if (this.result) return this.result.facts.stale ? this.#staleReason : undefined;
+    return this.failure && (this.#staleReason === 'held' ? 'held' : 'unanswered');
   }
 
   get args(): Params {

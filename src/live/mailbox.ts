@@ -50,6 +50,8 @@ export class Mailbox {
   onWake: (() => void) | undefined;
   /** Why the subscription was ended from our side. */
   failure: ClientError | undefined;
+  /** Whether the client knows that what it has is stale. A reload carries this over to the next mailbox. */
+  isStale = false;
   #source: UpdateSource | undefined;
 
   constructor(source: UpdateSource) {
@@ -61,7 +63,11 @@ export class Mailbox {
   }
 
   take(): Update | undefined {
-    return this.#source?.take();
+    const update = this.#source?.take();
+    // That there is no newer result for now, the client knows already.
+    if (this.isStale && update?.error?.code === 'UNAVAILABLE') return undefined;
+    if (update?.live) this.isStale = update.live.stale;
+    return update;
   }
 
   /** Says that the source may have news. Cheap, and safe to call when it has none. */

@@ -19,7 +19,7 @@ const MENDS: Readonly<Record<number, string>> = {
   46: "Check the function's name: most are case-sensitive.",
   62: 'Mend the SQL at or just before that place.',
   81: 'Check the name of the database.',
-  164: 'A readonly=1 user may not change settings: move them to its profile, or give it readonly=2.',
+  164: 'Leave out readonly, which the gateway sets. A readonly=1 user may change no setting: move it to the profile, or give the user readonly=2.',
   184: 'An alias may be hiding a column of the same name: qualify the column with its table.',
   215: 'Add the column to GROUP BY, or put it inside an aggregate function.',
   497: "Give the gateway's user that grant.",

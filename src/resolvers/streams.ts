@@ -43,6 +43,7 @@ function subscriptionFields(name: string, openerOf: (part: Part) => Open): Subsc
     const openMailbox = closingAtEnd(openerOf(part));
     const open: Open = async (args, context, call) => {
       const mailbox = await openMailbox(args, context, call);
+      mailbox.isStale = context.operation.previous?.mailbox.isStale ?? false;
       Object.assign(context.operation, { opened: { field, mailbox }, previous: undefined });
       return mailbox;
     };

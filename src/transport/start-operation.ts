@@ -16,6 +16,7 @@ import type { Context, Opened, Operation } from '../delivery/context.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
 import { meteredFieldResolver } from '../delivery/metering.ts';
 import { endStream } from '../delivery/pump.ts';
+import { Revocable } from '../delivery/revocable.ts';
 import { documentBytes } from '../delivery/shared-memory.ts';
 import { type Run, Subscription } from '../delivery/subscription.ts';
 import { SharedStream } from '../delivery/updates.ts';
@@ -54,6 +55,8 @@ export interface StartParts {
   readonly getEnveloped: YogaServerInstance<object, Context>['getEnveloped'];
   /** The valid documents that need no parsing, by their text. */
   readonly documents: LRUCache<string, DocumentNode>;
+  /** A plugin may read a request's extensions again when a reload restarts the operation. */
+  readonly keepsExtensions: boolean;
   served(): Served;
 }
 
@@ -75,7 +78,7 @@ type Attempt = Run | { readonly result: ExecutionResult };
 
 export function createOperations(
   endpoint: Endpoint,
-  { getEnveloped, documents, served }: StartParts,
+  { getEnveloped, documents, keepsExtensions, served }: StartParts,
 ): Operations {
   const { settings, budget, turns, sharedMemory, mask } = endpoint;
   const running = new Set<Admitted>();
@@ -156,21 +159,22 @@ export function createOperations(
       return { result };
     }
 
-    const results = result[Symbol.asyncIterator]();
-    const admitted = { caller: contextValue.caller, document, definition, operation };
+    const source = result[Symbol.asyncIterator]();
+    const stream = operation.opened?.mailbox ?? new Revocable(source);
+    const admitted = { caller: contextValue.caller, document, definition, stream };
     running.add(admitted);
     lifetime.onEnd(() => {
       running.delete(admitted);
-      void endStream(results);
+      void endStream(source);
     });
     if (rules !== served()) review(admitted, served());
-    const droppedBytes = measureJson(params.extensions).bytes;
-    params.extensions = undefined;
+    const droppedBytes = keepsExtensions ? 0 : measureJson(params.extensions).bytes;
+    if (!keepsExtensions) params.extensions = undefined;
     charge.resize(
       (result instanceof SharedStream ? SHARED_BYTES : EXECUTED_BYTES) +
         Math.max(keptBytes - droppedBytes, 0),
     );
-    return { results, operation };
+    return { results: stream instanceof Revocable ? stream : source, operation };
   }
 
   async function start(request: OperationRequest): Promise<Outcome> {

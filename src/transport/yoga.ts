@@ -75,6 +75,11 @@ export function createGraphqlServer(
       useHttpStreams(endpoint),
     ].filter((plugin) => plugin !== false),
   });
-  const operations = createOperations(endpoint, { getEnveloped: yoga.getEnveloped, documents, served });
+  const operations = createOperations(endpoint, {
+    getEnveloped: yoga.getEnveloped,
+    documents,
+    keepsExtensions: plugins.length > 0,
+    served,
+  });
   return { yoga, ...operations };
 }

@@ -8,6 +8,7 @@ import { createFeed } from '../../src/feeds/feed.ts';
 import type { FeedUpdate } from '../../src/feeds/feed-update.ts';
 import { createGuard } from '../../src/guard/guard.ts';
 import type { Mailbox } from '../../src/live/mailbox.ts';
+import { createMonitors } from '../../src/live/monitor.ts';
 import { planCatalog } from '../../src/plans/plan-catalog.ts';
 import { createServices } from '../../src/services.ts';
 import { readSettings } from '../../src/settings.ts';
@@ -39,6 +40,7 @@ async function openFeed(grace: string) {
       },
     },
     borrow: async () => undefined,
+    monitor: createMonitors(services, setImmediate, () => new Map()).monitorOf('events'),
     async admit() {
       admissions.ever++;
       admissions.standing++;

@@ -177,7 +177,8 @@ describe('@feed', () => {
       proxy.beforeRequest(({ sql }) => {
         if (!sql.includes(text)) return;
         proxy.beforeRequest();
-        return { status: 200, body: JSON.stringify({ data }) };
+        const witness = sql.includes('livehouse witness') ? [['livehouse witness ["replica",[]]']] : [];
+        return { status: 200, body: JSON.stringify({ data: [...data, ...witness] }) };
       });
     }
     answerOnce('livehouse_buckets', []);

@@ -1,4 +1,7 @@
+import { EventEmitter, on } from 'node:events';
+import { createClient } from 'graphql-ws';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import WebSocket from 'ws';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { post, TRANSPORTS, watchValue, wsClient } from '../support/clients.ts';
 import { startCommand } from '../support/command.ts';
@@ -27,8 +30,8 @@ beforeEach(async () => {
 });
 afterAll(() => clickhouse.stop());
 
-async function start({ connect = wsClient, token = undefined, ...options } = {}) {
-  const gateway = await startGateway(SCHEMA, { clickhouseUrl: clickhouse.url, ...options });
+async function start({ connect = wsClient, token = undefined, sdl = SCHEMA, ...options } = {}) {
+  const gateway = await startGateway(sdl, { clickhouseUrl: clickhouse.url, ...options });
   const client = connect(gateway.url, { token });
   onTestFinished(() => client.close().then(gateway.close));
   return {
@@ -82,7 +85,7 @@ describe.each([
     [
       'needs a scope',
       SCHEMA.replace('@live(key', '@access(scopes: ["a"]) @live(key'),
-      expect.stringContaining('scope "a"'),
+      'The token lacks the scope "a", which Subscription.rows needs.',
     ],
   ])('a subscriber is told when its field %s', async (_, schema, message) => {
     const { client, edit } = await start({ plugins, jwtSecret: JWT_SECRET, token: await signToken({}) });
@@ -176,4 +179,84 @@ test('serve reloads on SIGHUP, and goes on after a bad edit', async () => {
   folder.write('views.graphql', EDITED);
   process.kill(serve.pid, 'SIGHUP');
   await sum.shows(2);
+});
+
+test('a subscriber stays stale, with no error, when its view is edited during a hold', async () => {
+  const { gateway, client, edit } = await start({ adminToken: 'admin' });
+  const admin = (order) =>
+    fetch(new URL(`/admin/${order}`, gateway.url), {
+      method: 'POST',
+      headers: { authorization: 'Bearer admin' },
+      body: '{"table":"t"}',
+    });
+  const [sum, log] = [await watchValue(client, 'sum'), await watchValue(client, 'log(last: 1) { n }')];
+  await admin('hold');
+  await until(() => sum.last.extensions.live.stale && log.last.extensions.live.stale);
+  await edit(EDITED);
+  await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(2);
+  await admin('release');
+  await until(() => sum.last.data?.value === 2 && log.last.extensions?.live.stale === false);
+  expect([...sum.results, ...log.results].flatMap(({ errors }) => errors ?? [])).toEqual([]);
+});
+
+test('a plugin sees the extensions again when a subscription moves', async () => {
+  const seenByPlugin = [];
+  const onSubscribe = ({ args }) => void seenByPlugin.push(args.contextValue.params.extensions);
+  const { gateway, edit } = await start({ plugins: [{ onSubscribe }] });
+  const socket = createClient({ url: gateway.url.replace('http', 'ws'), webSocketImpl: WebSocket });
+  const results = socket.iterate({ query: 'subscription { sum }', extensions: { plan: 'gold' } });
+  await results.next();
+  await edit(EDITED);
+  expect((await results.next()).value.data).toEqual({ sum: 2 });
+  await socket.dispose();
+  expect(seenByPlugin).toEqual([{ plan: 'gold' }, { plan: 'gold' }]);
+});
+
+test.each([
+  ['needs a scope', 'own: Row @access(scopes: ["a"])', /lacks the scope "a"/],
+  ['has another type', 'own: Int', /^The schema has changed/],
+])("a subscription to the user's own resolver ends when its field %s", async (_, edited, message) => {
+  const withOwn = (field) => SCHEMA.replace('count:', `${field}\ncount:`);
+  const events = new EventEmitter();
+  const own = { subscribe: () => on(events, 'row'), resolve: ([row]) => row };
+  const { client, edit } = await start({
+    sdl: withOwn('own: Row'),
+    resolvers: { Subscription: { own } },
+    jwtSecret: JWT_SECRET,
+    token: await signToken({}),
+  });
+  const watching = watchValue(client, 'own { n }');
+  await until(() => events.emit('row', { n: 1 }));
+  const rows = await watching;
+  await edit(withOwn(edited));
+  await until(() => rows.ended);
+  expect(rows.last.errors[0].message).toMatch(message);
+  expect(events.listenerCount('row')).toBe(0);
+});
+
+test('subscribers to feeds and to choices are moved past the limits for newcomers too', async () => {
+  const sdl = SCHEMA.replace(
+    'count:',
+    'pick(by: By!): Int! @live(sql: "SELECT {by:SQL} * 1 FROM t")\ncount:',
+  ).concat(`enum By { ${[1, 2, 3, 4, 5, 6].map((n) => `N${n} @value(is: "${n}")`).join(' ')} }`);
+  const { client, edit, add } = await start({
+    sdl,
+    maxQueuedQueries: 1,
+    maxQueries: 1,
+    maxClientInstances: 9,
+  });
+  const [picks, logs] = [[], []];
+  for (let n = 1; n <= 6; n++) {
+    picks.push(await watchValue(client, `pick(by: N${n})`));
+    logs.push(await watchValue(client, 'log { n }'));
+  }
+  await edit(sdl.replaceAll('* 1', '* 2'));
+  await add(2);
+  await until(
+    () =>
+      picks.every(({ results }) => results.length > 1) && logs.every((log) => log.values().flat().length > 0),
+  );
+  expect([...picks, ...logs].flatMap(({ results }) => results.flatMap(({ errors }) => errors ?? []))).toEqual(
+    [],
+  );
 });

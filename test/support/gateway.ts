@@ -22,7 +22,7 @@ export function schemaFolder(files: string | Record<string, string>) {
 export async function readMetric(url: string, series: string) {
   const lines = (await (await fetch(new URL('/metrics', url))).text()).split('\n');
   return lines
-    .filter((line) => line.startsWith(series))
+    .filter((line) => line.startsWith(series) && line[series.length] !== '_')
     .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
 
