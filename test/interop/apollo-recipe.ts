@@ -2,6 +2,7 @@ import { ApolloClient, ApolloLink, HttpLink, InMemoryCache } from '@apollo/clien
 import { SetContextLink } from '@apollo/client/link/context';
 import { GraphQLWsLink } from '@apollo/client/link/subscriptions';
 import { createClient } from 'graphql-ws';
+import { resumingFeeds } from 'livehouse/client';
 
 export function createLiveClient(url: string, getToken: () => string | Promise<string>) {
   const socket = createClient({
@@ -19,7 +20,8 @@ export function createLiveClient(url: string, getToken: () => string | Promise<s
     // Mutations stay off the socket, which would send an unanswered one again after a reconnect.
     link: ApolloLink.split(
       ({ operationType }) => operationType === 'subscription',
-      new GraphQLWsLink(socket),
+      // Otherwise a feed would start again with its first variables, and miss the rows in between.
+      new GraphQLWsLink(resumingFeeds(socket)),
       withToken.concat(new HttpLink({ uri: url })),
     ),
     // Otherwise a second widget joins the first one's subscription, and gets nothing until a change.

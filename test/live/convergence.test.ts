@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { applyUpdate } from '../../src/client.ts';
+import { applyUpdate } from '../../src/client/index.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { TRANSPORTS } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';

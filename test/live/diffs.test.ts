@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Budget } from '../../src/budget.ts';
-import { applyUpdate, GapError } from '../../src/client.ts';
+import { applyUpdate, GapError } from '../../src/client/index.ts';
 import { Instance } from '../../src/live/instance.ts';
 import { Subscriber } from '../../src/live/subscriber.ts';
 import { readSettings } from '../../src/settings.ts';

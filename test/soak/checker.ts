@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { applyUpdate } from '../../src/client.ts';
+import { applyUpdate } from '../../src/client/index.ts';
 import { eventOf, lastOf, TENANTS, TRUTH } from './ledger.ts';
 
 export type Kind = keyof typeof TRUTH | 'events';

@@ -1,0 +1,45 @@
+import { applyUpdate, type Diff, type Held } from './diffs.ts';
+import { codeOf, type Document, type FieldOf, textOf } from './document.ts';
+import type { SocketClient } from './socket.ts';
+import { createStore, isEnvelope, type Store, type WatchOptions } from './store.ts';
+
+const DIFF_FIELDS = ['version', 'baseVersion', 'upserts', 'deletes', 'order'] as const;
+
+type Row = Record<string, unknown>;
+
+/** A view's value, whether the operation selects the view's own field, or `data` or the diffs of its `Updates` field. */
+export type ValueOf<Data> = unknown extends Data
+  ? unknown
+  : FieldOf<Data> extends Record<(typeof DIFF_FIELDS)[number], unknown> & { upserts: infer Rows }
+    ? Rows
+    : FieldOf<Data> extends { stale: boolean; data: infer Value }
+      ? Value
+      : FieldOf<Data>;
+
+/** The fields that `deletes` selects are the view's key. */
+function keyIn(query: string): string[] {
+  const selection = /\bdeletes\s*{([\w\s,:"]*)}/.exec(codeOf(query))?.[1];
+  if (!selection) throw new TypeError('Select the key fields in "deletes" by name, without a fragment.');
+  return selection.replace(/:\s*\w+/g, '').match(/\b(?!__)\w+/g) ?? [];
+}
+
+/** Follows a view or a board. `data` is undefined until the first result. */
+export function watchLive<Data = unknown, Variables = Record<string, unknown>>(
+  client: SocketClient,
+  document: Document<Data, Variables>,
+  options: WatchOptions<NoInfer<Variables>> = {},
+): Store<ValueOf<Data> | undefined> {
+  const { operationName, variables } = options as WatchOptions;
+  const query = textOf(document);
+  let held: Held<Row> | undefined;
+
+  function read(value: unknown): unknown {
+    if (!isEnvelope(value)) return value;
+    if (!DIFF_FIELDS.every((field) => field in value)) return 'data' in value ? value.data : value;
+    held = applyUpdate(held, value as unknown as Diff<Row, string>, keyIn(query));
+    return held.rows;
+  }
+
+  const reader = { initial: undefined, payload: { query, operationName, variables }, read };
+  return createStore(client, reader, options) as Store<ValueOf<Data> | undefined>;
+}
