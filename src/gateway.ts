@@ -51,6 +51,7 @@ import { createServices } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
 import type { Status } from './transport/admin.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
+import type { Page } from './transport/pages.ts';
 import { createRouter } from './transport/router.ts';
 import type { Served } from './transport/served.ts';
 
@@ -63,8 +64,8 @@ export interface GatewayOptions extends SettingsInput {
   readonly server?: Server;
   /** Default: JSON lines on standard output, at `logLevel`. */
   readonly logger?: Logger;
-  /** Static HTML, script and style files to serve, by URL path. Default: none. */
-  readonly pages?: Readonly<Record<string, string>>;
+  /** What else to serve, by URL path: a file, a folder of pages, or a function that gives JSON. Default: none. */
+  readonly pages?: Readonly<Record<string, Page>>;
   /** Aborting gives up the wait for ClickHouse at the start. Default: wait for ever. */
   readonly signal?: AbortSignal;
 }
@@ -210,7 +211,8 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     // Joining comes first, so that the checks count against the cap of all nodes.
     await peers.start(openForStart);
     const planned = await planCatalog(openForStart(), catalog, resolved, {
-      openLater: () => open({ view: 'variants', established: false }),
+      // Subscribers whom a reload moves wait here too. Admission and the budget bound the newcomers among them.
+      openLater: () => open({ view: 'variants', established: true }),
       onLateProblem: ({ message: cause }) =>
         log.error({ cause }, 'a combination of choices fails its checks'),
     });

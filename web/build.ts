@@ -8,9 +8,13 @@ const outdir = join(root, 'dist/web');
 
 const { metafile } = await build({
   absWorkingDir: root,
-  entryPoints: ['dashboard', 'playground'].flatMap((page) =>
-    ['index.html', 'main.ts'].map((file) => ({ in: `web/${page}/${file}`, out: page })),
-  ),
+  entryPoints: [
+    { in: 'web/dashboard/index.html', out: 'dashboard' },
+    { in: 'web/dashboard/main.ts', out: 'dashboard' },
+    { in: 'web/playground/index.html', out: 'playground' },
+    { in: 'web/playground/main.tsx', out: 'playground' },
+    { in: 'web/shared/livehouse.ts', out: 'livehouse' },
+  ],
   outdir,
   loader: { '.html': 'copy' },
   bundle: true,

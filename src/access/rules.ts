@@ -25,8 +25,8 @@ export interface Authorize {
   readingSchema(caller: Caller): void;
 }
 
-/** The scopes that an operation needs; undefined if it needs no token at all. */
-type Needs = ReadonlySet<string> | undefined;
+/** The scopes that an operation needs, each with a field that asks for it. Undefined if it needs no token at all. */
+type Needs = ReadonlyMap<string, string> | undefined;
 
 const DESCRIBING_FIELDS = ['__schema', '__type', '_service'];
 
@@ -86,7 +86,7 @@ export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema):
     visit(document, visitWithTypeInfo(types, { Field }));
     const entries = selected.some(([, name]) => name === '_entities') ? [...roots, ...entities] : roots;
 
-    let needs: Set<string> | undefined;
+    let needs: Needs;
     for (const [parent, name] of selected) {
       if (name === '__typename') continue;
       if (somethingIsPublic && (DESCRIBING_FIELDS.includes(name) || name === '_entities')) continue;
@@ -95,7 +95,11 @@ export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema):
         const own = owners.flatMap((owner) => rules.get(`${owner.name}.${name}`) ?? []);
         const scopes = own.flatMap((rule) => rule.scopes ?? []);
         const isOpen = own.length > 0 ? own.every((rule) => rule.public) : !entries.includes(type);
-        if (!isOpen || scopes.length > 0) needs = new Set([...(needs ?? []), ...scopes]);
+        if (!isOpen || scopes.length > 0)
+          needs = new Map([
+            ...scopes.map((scope) => [scope, `${type.name}.${name}`] as const),
+            ...(needs ?? []),
+          ]);
       }
     }
     return needs;
@@ -111,8 +115,9 @@ export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema):
     const needs = known.get(operation);
     if (!needs) return;
     const held = scopesOf(claimsOf(caller));
-    for (const scope of needs) {
-      if (!held.includes(scope)) throw new ClientError('FORBIDDEN', `The token lacks the scope "${scope}".`);
+    for (const [scope, field] of needs) {
+      if (!held.includes(scope))
+        throw new ClientError('FORBIDDEN', `The token lacks the scope "${scope}", which ${field} needs.`);
     }
   }
 

@@ -14,7 +14,8 @@ export function check(input: SettingsInput): Promise<void> {
     // Only a warning, as a program that calls createGateway may bring the resolvers.
     console.error(`${messageOf(error)}\nUntil then, serve and dev refuse this schema.`);
   }
-  return printFromDatabase(input, async (database) =>
-    describePlans(database, await planCatalog(database, catalog)),
-  );
+  return printFromDatabase(input, async (database) => {
+    const sections = await describePlans(database, await planCatalog(database, catalog));
+    return sections.map(([, text]) => text).join('\n\n');
+  });
 }

@@ -13,12 +13,13 @@ import { formatDuration } from '../units.ts';
 /** A value that changes this often in an hour does so about each second. */
 const EACH_SECOND_STEPS = 1000;
 
+type Section = [name: string, text: string];
 type Fact = readonly [label: string, text: string];
 
-/** What the gateway will do for each field, as `check` prints it. */
-export async function describePlans(database: Database, plans: Plans): Promise<string> {
+/** What the gateway will do for each field, as `check` prints it, by the field's name. */
+export async function describePlans(database: Database, plans: Plans): Promise<Section[]> {
   const timelines = new Timelines(database);
-  const views: string[] = [];
+  const views: Section[] = [];
   for (const view of plans.views) {
     const clock: Fact = [
       'clock',
@@ -29,17 +30,16 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
     views.push(section('view', view, [...sources, clock, ...viewFacts(view), refresh]));
   }
   for (const board of plans.boards) {
-    views.push(
-      section('board', board, [
-        ['panels', [...board.panels.keys()].join(', ')],
-        throttleFact(board.definition),
-      ]),
-    );
+    const [name, ...texts] = section('board', board, [
+      ['panels', [...board.panels.keys()].join(', ')],
+      throttleFact(board.definition),
+    ]);
     for (const panel of board.panels.values()) {
       const clock = await describeClock(timelines, board.definition, panel.sources, panel.sampleParams);
       const refresh: Fact = ['refresh', await explainIncremental(database, panel)];
-      views.push(section('panel', panel, [...ownSourceFacts(panel), ['clock', clock], refresh]));
+      texts.push(section('panel', panel, [...ownSourceFacts(panel), ['clock', clock], refresh])[1]);
     }
+    views.push([name, texts.join('\n\n')]);
   }
   const feeds = plans.feeds.map((feed) =>
     section('feed', feed, [
@@ -57,13 +57,13 @@ export async function describePlans(database: Database, plans: Plans): Promise<s
   const inserts = plans.inserts.map((insert) =>
     section('insert', insert, [['writes', insert.definition.table]]),
   );
-  return [...views, ...feeds, ...lookups, ...inserts].join('\n\n');
+  return [...views, ...feeds, ...lookups, ...inserts];
 }
 
-function section(kind: string, { definition }: { definition: Definition }, facts: readonly Fact[]): string {
+function section(kind: string, { definition }: { definition: Definition }, facts: readonly Fact[]): Section {
   const { name, place } = definition;
   const lines = facts.map(([label, text]) => `  ${label.padEnd(9)}${withDots(text)}`);
-  return [`${kind} ${name} (${place.file}:${place.line})`, ...lines].join('\n');
+  return [name, [`${kind} ${name} (${place.file}:${place.line})`, ...lines].join('\n')];
 }
 
 function ownSourceFacts({ variants }: Varied<QueryPlan>): Fact[] {

@@ -42,19 +42,17 @@ export function dev(input: SettingsInput): Promise<void> {
         edits.add(sqlFilesOf(loadCatalog(schema)));
         isRead = true;
         if (gateway) return await gateway.reload().then(() => console.log('Reloaded.'));
-        gateway = await startLocalGateway(
-          defer,
-          { ...input, pages: { '/': join(schema, 'index.html') } },
-          running,
-        );
+        gateway = await startLocalGateway(defer, { ...input, pages: { '/': schema } }, running);
       } catch (error) {
         // No edit mends a port in use or a wrong password.
         if (isRead && !gateway && !(error instanceof SchemaError)) throw error;
         const state = gateway ? 'Still serving the last good schema.' : `Waiting for an edit in ${schema}.`;
         return console.error(`${explain(error)}\n${state}`);
       }
+      const page = join(schema, 'index.html');
       printBanner(`Livehouse is serving ${schema}, and reloads on edits. Ctrl-C stops it.`, {
         [playground ? 'Playground' : 'GraphQL']: gateway.url,
+        'Your page': new URL('/', gateway.url) + (existsSync(page) ? '' : ` (write ${page})`),
         'Run SQL': embedded && `${ownCommand()} sql "SHOW TABLES"`,
       });
     }

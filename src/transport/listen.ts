@@ -7,7 +7,8 @@ import { hasTokenKey } from '../access/tokens.ts';
 import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { isLoopback } from './origins.ts';
-import { GRAPHQL_PATH, type Router, respondNotFound } from './router.ts';
+import { GRAPHQL_PATH, respondNotFound } from './respond.ts';
+import type { Router } from './router.ts';
 
 /** Longer than a load balancer's usual minute, so that it is never the one surprised by a closed socket. */
 const KEEP_ALIVE_MS = 65_000;

@@ -39,7 +39,7 @@ function parseOrigin(origin: string): string {
 }
 
 /** A page can point a name of its own at this machine, and is then of the "same origin". So the name counts too. */
-function isLocal({
+export function isLocal({
   headers: { host = 'localhost' },
   socket: { localAddress = '127.0.0.1' },
 }: IncomingMessage): boolean {

@@ -1,6 +1,8 @@
 import type { ServerResponse } from 'node:http';
 import type { ClientError } from '../errors.ts';
 
+export const GRAPHQL_PATH = '/graphql';
+
 export function startResponse(response: ServerResponse, status: number, type: string): ServerResponse {
   return response.writeHead(status, {
     'content-type': type,
@@ -21,4 +23,8 @@ export function respondError(response: ServerResponse, status: number, error: Cl
   if (error.retryAfterMs !== undefined)
     response.setHeader('retry-after', Math.ceil(error.retryAfterMs / 1000));
   respondJson(response, status, { errors: [error] });
+}
+
+export function respondNotFound(response: ServerResponse): void {
+  respondJson(response, 404, { errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }] });
 }

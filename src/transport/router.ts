@@ -1,8 +1,5 @@
-import { once } from 'node:events';
-import { createReadStream, existsSync } from 'node:fs';
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
-import { extname } from 'node:path';
-import { type Duplex, pipeline } from 'node:stream';
+import type { Duplex } from 'node:stream';
 import type { Plugin } from 'graphql-yoga';
 import { createAuthenticator } from '../access/tokens.ts';
 import { Lifetime } from '../delivery/lifetime.ts';
@@ -16,26 +13,18 @@ import { Connections } from './connections.ts';
 import type { Endpoint } from './endpoint.ts';
 import { createMask } from './mask.ts';
 import { createOrigins } from './origins.ts';
+import { builtPages, createPages, type Page } from './pages.ts';
 import { createPipeline } from './pipelining.ts';
-import { PLAYGROUND_PAGES } from './playground.ts';
-import { respond, respondError, respondJson, startResponse } from './respond.ts';
+import { GRAPHQL_PATH, respond, respondError, respondJson } from './respond.ts';
 import type { Served } from './served.ts';
 import { createWebSocketTransport } from './websocket.ts';
 import { createGraphqlServer } from './yoga.ts';
-
-export const GRAPHQL_PATH = '/graphql';
-
-const CONTENT_TYPES: Readonly<Record<string, string>> = {
-  '.html': 'text/html; charset=utf-8',
-  '.js': 'text/javascript; charset=utf-8',
-  '.css': 'text/css; charset=utf-8',
-};
 
 export interface RouterParts {
   readonly pump: Pump;
   readonly controls: Controls;
   readonly plugins: readonly Plugin[];
-  readonly pages: Readonly<Record<string, string>>;
+  readonly pages: Readonly<Record<string, Page>>;
   /** Undefined until the gateway has started. */
   served(): Served | undefined;
 }
@@ -72,25 +61,6 @@ function refuseUpgrade(stream: Duplex, refusal: ClientError): void {
     .end(`HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\nConnection: close\r\n\r\n`, () => stream.destroy());
 }
 
-/** Read for each request, so that a page may be written or edited while the gateway runs. */
-function pageRoute(file: string): Route {
-  return async (_, response) => {
-    if (!existsSync(file)) return respondNotFound(response);
-    const content = createReadStream(file);
-    await once(content, 'ready');
-    // Streamed, so that a client that does not read holds no copy of it. A failure closes both ends.
-    pipeline(
-      content,
-      startResponse(response, 200, CONTENT_TYPES[extname(file)] ?? 'application/octet-stream'),
-      () => {},
-    );
-  };
-}
-
-export function respondNotFound(response: ServerResponse): void {
-  respondJson(response, 404, { errors: [{ message: `Not found. GraphQL is served at ${GRAPHQL_PATH}.` }] });
-}
-
 export function createRouter(
   services: Services,
   { pump, controls, plugins, pages, served }: RouterParts,
@@ -114,9 +84,11 @@ export function createRouter(
   const upgradeToWebSocket = createWebSocketTransport(endpoint, start);
   const inOrder = createPipeline(endpoint);
 
-  const files = Object.entries({ ...(settings.playground && PLAYGROUND_PAGES), ...pages });
+  const pageAt = createPages({
+    ...(settings.playground && builtPages(GRAPHQL_PATH, 'playground')),
+    ...pages,
+  });
   const routes = new Map<string, Route>([
-    ...files.map(([path, file]) => [`GET ${path}`, pageRoute(file)] as const),
     ...(settings.adminToken ? createAdminRoutes(settings.adminToken) : []),
     ['GET /health', (_, response) => respondJson(response, 200, { status: 'ok' })],
     [
@@ -159,7 +131,7 @@ export function createRouter(
     request(request, response): boolean {
       const path = pathOf(request);
       const method = request.method === 'HEAD' ? 'GET' : request.method;
-      const page = routes.get(`${method} ${path}`);
+      const page = routes.get(`${method} ${path}`) ?? (method === 'GET' ? pageAt(path) : undefined);
       const route =
         path === GRAPHQL_PATH && !(page && request.headers.accept?.includes('text/html')) ? graphql : page;
       if (!route) return false;

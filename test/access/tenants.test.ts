@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { applyUpdate } from '../../src/client.ts';
+import { applyUpdate } from '../../src/client/index.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { post, TRANSPORTS } from '../support/clients.ts';
 import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';

@@ -1,5 +1,6 @@
-import { createClient } from 'graphql-ws';
-import { setStale, url } from './live.ts';
+import { watchLive } from 'livehouse/client';
+import { readMetrics } from '../shared/metrics.ts';
+import { openSocket, setStale } from './live.ts';
 import { count, element } from './widgets.ts';
 
 const SAMPLE_MS = 1000;
@@ -9,13 +10,7 @@ const CROWD = 100;
 const panel = element('#load');
 
 async function takeSample(): Promise<Record<'atMs' | 'messages' | 'queries' | 'subscribers', number>> {
-  const response = await fetch('metrics', { signal: AbortSignal.timeout(SAMPLES * SAMPLE_MS) });
-  if (!response.ok) throw new Error(response.statusText);
-  const lines = (await response.text()).split('\n');
-  const sum = (name: string): number =>
-    lines
-      .filter((line) => line.startsWith(`livehouse_${name}`))
-      .reduce((total, line) => total + Number(line.split(' ').at(-1)), 0);
+  const sum = await readMetrics();
   return {
     atMs: performance.now(),
     messages: sum('messages_total'),
@@ -40,8 +35,9 @@ setInterval(async () => {
 
 // More subscribers to the same panels, on a socket of their own, until the page is closed.
 element('button', panel).addEventListener('click', () => {
-  const crowd = createClient({ url });
-  const sink = { next(): void {}, complete(): void {}, error: console.warn };
+  const crowd = openSocket();
   for (let index = 0; index < CROWD; index++)
-    crowd.subscribe({ query: 'subscription { sale { total { revenue orders } regions { region } } }' }, sink);
+    watchLive(crowd, 'subscription { sale { total { revenue orders } regions { region } } }').subscribe(
+      () => {},
+    );
 });

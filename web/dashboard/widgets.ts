@@ -2,7 +2,7 @@ import { BarController, BarElement, CategoryScale, Chart, LinearScale, Tooltip }
 
 Chart.register(BarController, BarElement, CategoryScale, LinearScale, Tooltip);
 Chart.defaults.color = '#8e99b3';
-Chart.defaults.font.size = 0.75 * Number.parseFloat(getComputedStyle(document.body).fontSize);
+Chart.defaults.font.size = 0.9 * Number.parseFloat(getComputedStyle(document.body).fontSize);
 
 const TICK_MS = 250;
 const dollars = { style: 'currency', currency: 'USD' } as const;

@@ -7,6 +7,13 @@ import {
   parse,
   print,
 } from 'graphql';
+import { isFeed } from './operation.ts';
+
+export interface ReadyQuery {
+  /** The same for a field on every load of the page. */
+  readonly id: string;
+  readonly query: string;
+}
 
 type Types = ReadonlyMap<string, IntrospectionType>;
 
@@ -21,27 +28,48 @@ const SAMPLES: Record<string, string> = {
   Date: `"${today}"`,
   DateTime: `"${today}T00:00:00Z"`,
   JSON: '{}',
+  TimeZone: JSON.stringify(Intl.DateTimeFormat().resolvedOptions().timeZone),
 };
 
-/** A subscription that runs as it is, for each view and feed. */
-export function readyQueries({ __schema: schema }: IntrospectionQuery): string[] {
+/** An operation that runs as it is, for each view, board, feed and mutation. */
+export function readyQueries({ __schema: schema }: IntrospectionQuery): ReadyQuery[] {
   const types = new Map(schema.types.map((type) => [type.name, type]));
-  const root = types.get(schema.subscriptionType?.name ?? '');
-  const fields = root?.kind === 'OBJECT' ? root.fields : [];
-  const byName = new Map(fields.map((field) => [field.name, field]));
+  const fieldsOf = (root: { name: string } | null | undefined): readonly IntrospectionField[] => {
+    const type = types.get(root?.name ?? '');
+    return type?.kind === 'OBJECT' ? type.fields : [];
+  };
+  const streams = new Map(fieldsOf(schema.subscriptionType).map((field) => [field.name, field]));
   const twinOf = ({ name }: IntrospectionField): IntrospectionField | undefined =>
-    byName.get(`${name}Updates`);
-  const twins = new Set(fields.map(twinOf));
+    streams.get(`${name}Updates`);
+  const twins = new Set([...streams.values()].map(twinOf));
 
-  return fields
-    .filter((field) => !twins.has(field))
-    .map((field) => {
-      // A feed is silent until its next row, unless it is asked for the last ones.
-      const isFeed = ['last', 'after'].every((name) => twinOf(field)?.args.some((arg) => arg.name === name));
-      const body = select(types, field, 1, isFeed ? ['last: 10'] : []);
-      const about = field.description?.replace(/^/gm, '# ').concat('\n') ?? '';
-      return `${about}${print(parse(`subscription ${field.name} { ${body} }`))}\n`;
-    });
+  function ready(
+    kind: string,
+    field: IntrospectionField,
+    rest = `{ ${select(types, field, 1)} }`,
+  ): ReadyQuery {
+    const about = field.description?.replace(/^/gm, '# ').concat('\n') ?? '';
+    return {
+      id: `${kind} ${field.name}`,
+      query: `${about}${print(parse(`${kind} ${field.name} ${rest}`))}\n`,
+    };
+  }
+
+  /** A feed is silent until its next row, unless it is asked for the last ones. `$after` lets it resume. */
+  function subscriptionTo(field: IntrospectionField): ReadyQuery {
+    const twin = twinOf(field);
+    if (!twin || !isFeed(twin)) return ready('subscription', field);
+    return ready(
+      'subscription',
+      field,
+      `($after: String) { ${select(types, twin, 0, ['last: 10', 'after: $after'])} }`,
+    );
+  }
+
+  return [
+    ...[...streams.values()].filter((field) => !twins.has(field)).map(subscriptionTo),
+    ...fieldsOf(schema.mutationType).map((field) => ready('mutation', field)),
+  ];
 }
 
 function select(types: Types, field: IntrospectionField, depth: number, more: string[] = []): string {

@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { builtPages } from '../../transport/playground.ts';
+import { builtPages } from '../../transport/pages.ts';
 
 export const DEMO_SCHEMA = fileURLToPath(new URL('../../../schema/demo', import.meta.url));
 
