@@ -35,7 +35,7 @@ test.each(SEEDS.flatMap((seed) => LAYOUTS.map((layout) => [layout.engine, seed, 
         await clickhouse.sql(`CREATE DATABASE ${name}`);
         const database = openDatabase(`${clickhouse.url}/${name}`);
         onTestFinished(database.close);
-        for (const sql of tablesOf(layout)) await database.native({ sql });
+        for (const sql of tablesOf(layout)) await clickhouse.sql(sql, name);
         for (const table of ['t', 'd']) await clickhouse.sql(`SYSTEM STOP MERGES ${name}.${table}`);
         for (const sql of inserts) {
           const rows = sql

@@ -75,7 +75,8 @@ export async function startClickHouse(options: ClickHouseOptions = {}) {
     urlFor,
     pid: () => engine.pid,
     /** Runs one statement and gives its output (TabSeparated by default) without the last newline. */
-    sql: async (text: string) => (await post(text, direct)).replace(/\n$/, ''),
+    sql: async (text: string, database?: string) =>
+      (await post(text, { ...direct, ...(database && { database }) })).replace(/\n$/, ''),
     /** The output of a statement as it is. */
     bytes: async (text: string) => Buffer.from(await (await send(text)).arrayBuffer()),
     /** Runs `INSERT ... FORMAT x` with its data. */

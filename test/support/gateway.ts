@@ -6,7 +6,7 @@ import { makeFolder } from './command.ts';
 export const JWT_SECRET = 'a secret that is long enough for HS256';
 export const ADMIN_TOKEN = 'the-admin-token';
 
-export function signToken(claims, expiresInSeconds = 3600) {
+export function signToken(claims: Record<string, unknown>, expiresInSeconds = 3600) {
   return new SignJWT(claims)
     .setProtectedHeader({ alg: 'HS256' })
     .setExpirationTime(Math.floor(Date.now() / 1000) + expiresInSeconds)
