@@ -10,7 +10,7 @@ type Row = Record<string, unknown>;
 /** A view's value, whether the operation selects the view's own field, or `data` or the diffs of its `Updates` field. */
 export type ValueOf<Data> = unknown extends Data
   ? unknown
-  : FieldOf<Data> extends Record<(typeof DIFF_FIELDS)[number], unknown> & { upserts: infer Rows }
+  : FieldOf<Data> extends { version: number; deletes: unknown; upserts: infer Rows }
     ? Rows
     : FieldOf<Data> extends { stale: boolean; data: infer Value }
       ? Value

@@ -55,10 +55,7 @@ export function valueIn({ data }: Result): unknown {
 
 /** A `vUpdates` message, as opposed to a view's own value. */
 export function isEnvelope(value: unknown): value is { stale?: boolean } & Record<string, unknown> {
-  return (
-    value instanceof Object &&
-    (('data' in value && ('stale' in value || 'cursor' in value)) || 'baseVersion' in value)
-  );
+  return value instanceof Object && (('data' in value && 'stale' in value) || 'baseVersion' in value);
 }
 
 function isStale(result: Result): boolean {
