@@ -2,6 +2,7 @@ import type { Server } from 'node:http';
 import type { IResolvers } from '@graphql-tools/utils';
 import type { Plugin } from 'graphql-yoga';
 import { type Logger, pino } from 'pino';
+import type { Registry } from 'prom-client';
 import { KnownOperations } from './access/known-operations.ts';
 import { createAuthorizer, refuseTokenRules } from './access/rules.ts';
 import { hasTokenKey } from './access/tokens.ts';
@@ -49,7 +50,7 @@ import { checkResolvers, resolvedFields } from './resolvers/check-resolvers.ts';
 import { buildExecutableSchema } from './resolvers/executable-schema.ts';
 import { createServices } from './services.ts';
 import { readSettings, type SettingsInput } from './settings.ts';
-import type { Status } from './transport/admin.ts';
+import type { Reports, Status } from './transport/admin.ts';
 import { attach, type Listener, listen } from './transport/listen.ts';
 import type { Page } from './transport/pages.ts';
 import { createRouter } from './transport/router.ts';
@@ -81,6 +82,14 @@ export interface Gateway {
   close(): Promise<void>;
 }
 
+/** The other processes that serve on the same port, under `serve --workers`. */
+export interface Siblings {
+  /** Then this one listens only once it is ready, so that it takes no connection that they could serve. */
+  readonly areServing: boolean;
+  /** Takes this process's own figures, and gives those of all. */
+  combine(registry: Registry, status: Reports['status']): Reports;
+}
+
 /** What is read from disk at the start, and again for each reload. */
 interface Files {
   readonly catalog: Catalog;
@@ -91,7 +100,7 @@ interface Files {
  * Starts a gateway. It listens at once, and resolves when it is ready; while ClickHouse is down it waits.
  * Rejects with an `OperatorError` for a bad setting, schema or login, leaving nothing open.
  */
-export async function createGateway(options: GatewayOptions = {}): Promise<Gateway> {
+export async function createGateway(options: GatewayOptions = {}, siblings?: Siblings): Promise<Gateway> {
   const { resolvers = {}, plugins = [], pages = {}, server, logger, signal, ...input } = options;
   const settings = readSettings(input);
   const resolved = resolvedFields(resolvers);
@@ -160,9 +169,11 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
     guard: guard.status(),
     cluster: { ...peers.status(), holds: holds.status() },
   });
+  const { registry } = services;
+  const reports = siblings?.combine(registry, status) ?? { status, metrics: () => registry.metrics() };
   const router = createRouter(services, {
     pump: createPump(dispatcher, services.registry),
-    controls: { ...controls, status },
+    controls: { ...controls, ...reports },
     served: () => served,
     plugins: plugins.flatMap((plugin) => plugin || []),
     pages,
@@ -272,8 +283,9 @@ export async function createGateway(options: GatewayOptions = {}): Promise<Gatew
   }
 
   try {
-    listener = server ? attach(server, router) : await listen(settings, router);
+    if (!siblings?.areServing) listener = server ? attach(server, router) : await listen(settings, router);
     await waitForClickHouse(() => serve(firstFiles), log, signal);
+    listener ??= await listen(settings, router);
   } catch (error) {
     await close();
     throw error;

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { Command } from 'commander';
+import { Command, Option } from 'commander';
 import { ALL_SETTINGS, addFlags, type Flags, withoutFlagValue } from './flags.ts';
 
 const DEV: Flags = { names: ALL_SETTINGS, defaults: { playground: true } };
@@ -56,6 +56,11 @@ command('dev', DEV, 'dev --schema schema')
 
 command('serve', { names: ALL_SETTINGS }, 'serve --clickhouse-url http://user:password@localhost:8123/shop')
   .description('Serve the views from your ClickHouse, and reload them on SIGHUP')
+  .addOption(
+    new Option('--workers <count>', 'Processes on the one port, or auto for one a core; needs Redis').env(
+      'LIVEHOUSE_WORKERS',
+    ),
+  )
   .action(async (input) => (await import('./serve.ts')).serve(input));
 
 command('check', CHECK, 'check --schema schema')

@@ -28,7 +28,7 @@ export async function status(input: SettingsInput): Promise<void> {
   );
 }
 
-function describe({ views, connections, guard, cluster }: Status): string[] {
+function describe({ views, connections, guard, cluster, workers = [] }: Status): string[] {
   const costliestFirst = views.toSorted((a, b) => b.querySeconds - a.querySeconds);
   const servers = guard.servers.map(
     ({ name, breaker, running, queued }) =>
@@ -37,6 +37,9 @@ function describe({ views, connections, guard, cluster }: Status): string[] {
   const paused = guard.views.filter(({ breaker }) => breaker === 'open');
   return [
     `Connections: ${count(connections)}`,
+    ...workers.map(
+      ({ pid, connections: own }) => `  Worker ${pid}: ${own === undefined ? 'not answering' : count(own)}`,
+    ),
     ...servers,
     `Redis: ${cluster.redis}. Nodes: ${cluster.nodes}`,
     ...cluster.holds.map(({ table, until }) => `On hold: ${table}, until ${until}`),

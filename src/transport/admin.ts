@@ -17,15 +17,22 @@ export interface Status {
   readonly connections: number;
   readonly guard: GuardStatus;
   readonly cluster: PeersStatus & { readonly holds: readonly { table: string; until: string }[] };
+  /** Only with `--workers`. One that does not answer has no `connections`, and is left out of the other figures. */
+  readonly workers?: readonly { readonly pid: number; readonly connections?: number }[];
+}
+
+export interface Reports {
+  status(): Promise<Status>;
+  /** As Prometheus reads them. */
+  metrics(): Promise<string>;
 }
 
 /** What an operator can do to a running gateway. */
-export interface Controls {
+export interface Controls extends Reports {
   announce(table: string): Promise<void>;
   /** These two give whether any view reads the table. */
   hold(table: string, forMs: number): Promise<boolean>;
   release(table: string): Promise<boolean>;
-  status(): Promise<Status>;
 }
 
 const orderSchema = z.object({ table: z.string().min(1), for: z.string().default('10m') });

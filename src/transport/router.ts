@@ -93,7 +93,7 @@ export function createRouter(
     ['GET /health', (_, response) => respondJson(response, 200, { status: 'ok' })],
     [
       'GET /metrics',
-      async (_, response) => respond(response, 200, registry.contentType, await registry.metrics()),
+      async (_, response) => respond(response, 200, registry.contentType, await controls.metrics()),
     ],
     [
       'GET /ready',
