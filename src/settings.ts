@@ -60,6 +60,9 @@ export const SETTINGS = {
   port: text('a port from 0 to 65535', whole(0, 65_535)).prefault(4000).describe('The port to listen on'),
   allowAnonymous: toggle.prefault(false).describe('Listen beyond this machine without a token key'),
   playground: toggle.prefault(false).describe('Serve the playground at /graphql'),
+  compression: toggle
+    .prefault(true)
+    .describe('Compress larger WebSocket messages, for clients that offer it'),
   corsOrigin: list.prefault([]).describe('Other origins whose pages may connect, or *'),
   trustedProxies: list.prefault([]).describe('Addresses or ranges whose X-Forwarded-For is believed'),
   callbackUrls: list.prefault([]).describe('URL prefixes that Apollo Router callbacks may go to'),

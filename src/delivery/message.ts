@@ -1,7 +1,7 @@
 import { type ExecutionResult, GraphQLError, type GraphQLFormattedError } from 'graphql';
 
 /** Wraps a result's JSON for one transport. */
-export type Framing = (json: string) => string;
+export type Framing = (json: string) => string | Buffer;
 
 /** A result without its data. */
 export type Summary = { errors?: readonly GraphQLFormattedError[] } & Pick<ExecutionResult, 'extensions'>;
@@ -33,10 +33,21 @@ export function asBytes(text: string): string {
   return Buffer.byteLength(text) === text.length ? text : Buffer.from(text).toString('latin1');
 }
 
+/** A message's bytes in each framing. It is a chain, as most messages have one, and there are very many messages. */
+interface Framed<Bytes> {
+  readonly framing: Framing;
+  readonly bytes: Bytes;
+  readonly next: Framed<Bytes> | undefined;
+}
+
+function find<Bytes>(framed: Framed<Bytes> | undefined, framing: Framing): Bytes | undefined {
+  return framed?.framing === framing ? framed.bytes : framed && find(framed.next, framing);
+}
+
 /** A GraphQL result as text. An audience shares one, and with it the bytes of each framing. */
 export class Message {
-  readonly #framed: { framing: Framing; bytes: Buffer }[] = [];
-  #byteString: string | undefined;
+  #buffers: Framed<Buffer> | undefined;
+  #strings: Framed<string> | undefined;
   #memoryBytes: number | undefined;
 
   constructor(
@@ -63,16 +74,20 @@ export class Message {
     return this.#memoryBytes;
   }
 
-  /** See `asBytes`. */
-  get byteString(): string {
-    this.#byteString ??= asBytes(this.json);
-    return this.#byteString;
+  bytes(framing: Framing): Buffer {
+    const known = find(this.#buffers, framing);
+    if (known) return known;
+    this.#buffers = { framing, bytes: Buffer.from(framing(this.json)), next: this.#buffers };
+    return this.#buffers.bytes;
   }
 
-  bytes(framing: Framing): Buffer {
-    for (const framed of this.#framed) if (framed.framing === framing) return framed.bytes;
-    const bytes = Buffer.from(framing(this.json));
-    this.#framed.push({ framing, bytes });
+  /** The same bytes, as `asBytes` gives them. */
+  byteString(framing: Framing): string {
+    const known = find(this.#strings, framing);
+    if (known) return known;
+    const framed = framing(this.json);
+    const bytes = typeof framed === 'string' ? asBytes(framed) : framed.toString('latin1');
+    this.#strings = { framing, bytes, next: this.#strings };
     return bytes;
   }
 }

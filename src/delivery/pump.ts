@@ -1,8 +1,11 @@
+import type { Writable } from 'node:stream';
+import { memoize1 } from '@graphql-tools/utils';
 import type { ExecutionResult } from 'graphql';
 import { Counter, type Registry } from 'prom-client';
 import type { Update } from '../live/mailbox.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { Message } from './message.ts';
+import { Outlet } from './outlet.ts';
 import { Subscription } from './subscription.ts';
 import { SharedStream } from './updates.ts';
 
@@ -11,6 +14,8 @@ const COSTLY_MS = 2;
 
 /** Where one subscription's messages go. */
 export interface Sink {
+  /** The socket, if other subscriptions may write to it too. */
+  readonly socket?: Writable;
   /** Whether a message may be written now. If not, `resume` is called once that changes. */
   isReady(resume: () => void): boolean;
   /** True once nothing more may be written, as after a token's expiry. */
@@ -49,6 +54,7 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
    * first, the writes that the client has in the queue wait for its turns instead.
    */
   const costlyClients = new Set<string>();
+  const outletOf = memoize1((socket: Writable) => new Outlet(dispatcher, socket));
 
   function encodeFor({ clientId, encode }: SharedStream, update: Update): Message {
     const startMs = performance.now();
@@ -64,6 +70,7 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
 
   function pumpShared(subscription: Subscription, stream: SharedStream, sink: Sink): () => void {
     const { mailbox, operation, clientId } = stream;
+    const queue = sink.socket ? outletOf(sink.socket) : dispatcher;
     let queued = false;
     let stopped = false;
     let stopNext: (() => void) | undefined;
@@ -86,7 +93,7 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
     const wake = (): void => {
       if (queued || stopped) return;
       queued = true;
-      dispatcher.enqueue(dispatch);
+      queue.enqueue(dispatch);
     };
     const dispatch = (): void => {
       if (costlyClients.size > 0 && costlyClients.has(clientId)) void operation.whenWritable().then(flush);

@@ -19,7 +19,7 @@ export interface Format {
 
 type HttpFormat = Format & { readonly contentType: string; readonly start: string };
 
-const event: Framing = (json) => `event: next\ndata: ${json}\n\n`;
+const event = (json: string): string => `event: next\ndata: ${json}\n\n`;
 
 const SSE: HttpFormat = {
   contentType: 'text/event-stream; charset=utf-8',
@@ -31,7 +31,7 @@ const SSE: HttpFormat = {
   reconnect: (error) => event(JSON.stringify({ errors: [error] })),
 };
 
-const part: Framing = (json) => `\r\ncontent-type: application/json\r\n\r\n${json}\r\n--graphql`;
+const part = (json: string): string => `\r\ncontent-type: application/json\r\n\r\n${json}\r\n--graphql`;
 
 const MULTIPART: HttpFormat = {
   contentType: 'multipart/mixed;boundary="graphql";subscriptionSpec="1.0"',

@@ -1,3 +1,4 @@
+import type { Writable } from 'node:stream';
 import type { ExecutionResult, OperationTypeNode } from 'graphql';
 import type { WebSocket } from 'ws';
 import { Lifetime } from '../delivery/lifetime.ts';
@@ -14,14 +15,16 @@ export interface OperationHost {
   readonly endpoint: Endpoint;
   readonly socket: WebSocket;
   readonly connection: Connection;
+  /** Whether `permessage-deflate` has been agreed. */
+  readonly deflates: boolean;
   /** The running operations, by id. An operation removes itself when it ends. */
   readonly operations: Map<string, WebSocketOperation>;
 }
 
 /** Writes a message that has a payload, unless the socket has begun to close. */
-function send({ socket, connection }: OperationHost, envelope: string, payload: Message): void {
+function send({ socket, connection, deflates }: OperationHost, envelope: string, payload: Message): void {
   if (socket.readyState !== socket.OPEN) return;
-  writeFrame(connection.stream, envelope, payload);
+  writeFrame(connection.stream, envelope, payload, deflates);
   connection.chargeIfUnsent(payload);
 }
 
@@ -48,6 +51,10 @@ export class WebSocketOperation implements Sink {
     host.operations.set(id, this);
   }
 
+  get socket(): Writable {
+    return this.host.connection.stream;
+  }
+
   isClosing(): boolean {
     return this.host.connection.isClosing;
   }
@@ -69,8 +76,11 @@ export class WebSocketOperation implements Sink {
       } else if (outcome.result.errors && !('data' in outcome.result)) {
         this.#finish(outcome.result.errors);
       } else {
-        send(this.host, this.#envelope, Message.of(outcome.result));
+        const message = Message.of(outcome.result);
+        this.socket.cork();
+        send(this.host, this.#envelope, message);
         this.end();
+        this.socket.uncork();
       }
     } catch (error) {
       this.end(error);

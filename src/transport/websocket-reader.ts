@@ -2,6 +2,7 @@ import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import { accountOf, type Charge } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
+import { FrameMarker, inflate } from './compression.ts';
 import type { Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
 import { SMALL_INPUT_BYTES } from './request-memory.ts';
@@ -14,21 +15,31 @@ const CONTROL_BYTES = SMALL_INPUT_BYTES / 2;
 export interface MessageHandler {
   /** The size of the largest message that may come next. */
   readonly maxBytes: number;
-  handle(message: Buffer): void;
+  readonly deflates: boolean;
+  /** An error stands for a message that cannot be inflated. */
+  handle(message: Buffer | Error): void;
   /** Closes the socket, because a message is over `maxBytes` or, with a refusal, does not fit the budget. */
   refuse(refusal?: ClientError): void;
+}
+
+interface Received {
+  readonly bytes: Buffer;
+  readonly isDeflated: boolean;
 }
 
 /**
  * Passes a WebSocket's messages on in order. A small one is handled at once. A large one is charged for while
  * it arrives, and waits for the client's turn. The socket is not read while messages wait, after a burst of
- * them, or while the client leaves many replies unread.
+ * them, or while the client leaves many replies unread. A compressed message is kept as it came until it is
+ * handled, and the limits hold for what it inflates to.
  */
 export class WebSocketReader {
   /** What has come since the last whole message. */
   #partialBytes = 0;
   #partialChunks = 0;
-  #queue: Buffer[] = [];
+  /** How much the messages in this piece of input may still inflate to, before they wait for a turn. */
+  #inflatableBytes = 0;
+  #queue: Received[] = [];
   #queuedBytes = 0;
   #charge: Charge | undefined;
   #pauses = 0;
@@ -41,13 +52,18 @@ export class WebSocketReader {
     private readonly handler: MessageHandler,
   ) {
     const stream = connection.stream as Duplex;
+    const marker = handler.deflates ? new FrameMarker() : undefined;
     // `ws` has its own listener between these two.
     stream.prependListener('data', (chunk) => {
       this.#partialBytes += chunk.length;
       this.#partialChunks++;
+      this.#inflatableBytes = SMALL_INPUT_BYTES;
+      marker?.mark(chunk);
     });
     stream.on('data', (chunk) => this.#afterChunk(chunk.length));
-    socket.on('message', (message) => this.#receive(message as Buffer));
+    socket.on('message', (bytes, isBinary) =>
+      this.#receive({ bytes: bytes as Buffer, isDeflated: handler.deflates && isBinary }),
+    );
   }
 
   /** Call it for each heartbeat, or an idle socket's pongs would add up to a large message. */
@@ -61,15 +77,20 @@ export class WebSocketReader {
     this.#charge?.release();
   }
 
-  #receive(message: Buffer): void {
+  #receive(message: Received): void {
     this.#partialBytes = this.#partialChunks = 0;
     if (this.#isStopped) return;
-    if (message.length > this.handler.maxBytes) {
+    if (message.bytes.length > this.handler.maxBytes) {
       this.#refuse();
-    } else if (message.length <= SMALL_INPUT_BYTES && this.#queue.length === 0) {
-      this.handler.handle(message);
+      return;
+    }
+    const limit = message.isDeflated ? this.#inflatableBytes : SMALL_INPUT_BYTES;
+    const small = this.#queue.length === 0 && contentOf(message, Math.min(limit, this.handler.maxBytes));
+    if (small) {
+      this.#inflatableBytes -= CHUNK_BYTES + (small instanceof Error ? 0 : small.length);
+      this.handler.handle(small);
     } else {
-      this.#queuedBytes += message.length + CHUNK_BYTES;
+      this.#queuedBytes += message.bytes.length + CHUNK_BYTES;
       if (this.#queue.push(message) === 1) this.#pauseUntil(this.#handleQueue());
     }
   }
@@ -79,8 +100,10 @@ export class WebSocketReader {
       await this.endpoint.turns.wait(this.connection.clientId);
       const message = this.#queue.shift();
       if (!message) return;
-      this.#queuedBytes -= message.length + CHUNK_BYTES;
-      this.handler.handle(message);
+      this.#queuedBytes -= message.bytes.length + CHUNK_BYTES;
+      const content = contentOf(message, this.handler.maxBytes);
+      if (!content) return this.#refuse();
+      this.handler.handle(content);
       this.#updateCharge();
     }
   }
@@ -123,5 +146,15 @@ export class WebSocketReader {
   #pauseUntil(done: Promise<void>): void {
     if (this.#pauses++ === 0) this.socket.pause();
     void done.then(() => --this.#pauses === 0 && this.socket.resume());
+  }
+}
+
+/** Undefined if it has more than `maxBytes`. */
+function contentOf({ bytes, isDeflated }: Received, maxBytes: number): Buffer | Error | undefined {
+  if (bytes.length > maxBytes) return undefined;
+  try {
+    return isDeflated ? inflate(bytes, maxBytes) : bytes;
+  } catch (error) {
+    return error as Error;
   }
 }

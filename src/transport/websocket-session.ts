@@ -55,6 +55,7 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
     readonly socket: WebSocket,
     readonly stream: Duplex,
     private readonly request: IncomingMessage,
+    readonly deflates: boolean,
   ) {
     const { settings, budget, connections } = endpoint;
     this.#address = endpoint.addressOf(request);
@@ -94,11 +95,12 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
     else this.#abort(MESSAGE_TOO_BIG, `The message is larger than ${this.maxBytes} bytes.`);
   }
 
-  handle(bytes: Buffer): void {
+  handle(bytes: Buffer | Error): void {
     // The client will send it again on its next socket.
     if (this.connection.isClosing) return;
     try {
-      // `ws` checks text frames, but not binary ones.
+      if (bytes instanceof Error) throw bytes;
+      // `ws` checks only plain text frames.
       if (!isUtf8(bytes)) throw new TypeError('The message is not UTF-8.');
       const message = JSON.parse(bytes.toString());
       // The protocol demands a text, but a known operation can do with its hash.

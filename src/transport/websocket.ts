@@ -5,6 +5,7 @@ import { type WebSocket, WebSocketServer } from 'ws';
 import { accountOf } from '../budget.ts';
 import type { ClientError } from '../errors.ts';
 import { createLogPace } from '../monitoring.ts';
+import { DEFLATE_HEADER, offersDeflate } from './compression.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { StartOperation } from './start-operation.ts';
 import { closeSocket, TRY_AGAIN_LATER, WebSocketSession } from './websocket-session.ts';
@@ -30,6 +31,9 @@ export function createWebSocketTransport(endpoint: Endpoint, start: StartOperati
     handleProtocols: (offered) => handleProtocols(offered) || ([...offered][0] ?? false),
   });
   const mayLog = createLogPace();
+  const deflates = ({ headers }: IncomingMessage): boolean =>
+    settings.compression && offersDeflate(headers['sec-websocket-extensions']);
+  server.on('headers', (headers, request) => deflates(request) && headers.push(DEFLATE_HEADER));
 
   function refuseProtocol(socket: WebSocket, stream: Duplex): void {
     const reason = `Subprotocol not acceptable: use ${GRAPHQL_TRANSPORT_WS_PROTOCOL}, as the graphql-ws package does.`;
@@ -47,7 +51,7 @@ export function createWebSocketTransport(endpoint: Endpoint, start: StartOperati
         budget.refusal(accountOf(endpoint.addressOf(request), 'incoming'));
       if (refusal) refuse(socket, stream, TRY_AGAIN_LATER, `${refusal.code}: ${refusal.message}`);
       else if (socket.protocol === GRAPHQL_TRANSPORT_WS_PROTOCOL)
-        new WebSocketSession(endpoint, start, socket, stream, request);
+        new WebSocketSession(endpoint, start, socket, stream, request, deflates(request));
       else refuseProtocol(socket, stream);
     });
 }

@@ -182,13 +182,8 @@ test('serve reloads on SIGHUP, and goes on after a bad edit', async () => {
 });
 
 test('a subscriber stays stale, with no error, when its view is edited during a hold', async () => {
-  const { gateway, client, edit } = await start({ adminToken: 'admin' });
-  const admin = (order) =>
-    fetch(new URL(`/admin/${order}`, gateway.url), {
-      method: 'POST',
-      headers: { authorization: 'Bearer admin' },
-      body: '{"table":"t"}',
-    });
+  const { gateway, client, edit } = await start();
+  const admin = (order) => gateway.admin(order, { table: 't' });
   const [sum, log] = [await watchValue(client, 'sum'), await watchValue(client, 'log(last: 1) { n }')];
   await admin('hold');
   await until(() => sum.last.extensions.live.stale && log.last.extensions.live.stale);
