@@ -1,12 +1,16 @@
 // The load client. It reads raw sockets, because a stock client would cost more than the servers it measures.
 import { randomUUID } from 'node:crypto';
 import { connect } from 'node:net';
+import { constants, deflateRawSync, inflateRawSync } from 'node:zlib';
 
 export type Transport = 'websocket' | 'sse' | 'multipart' | 'http';
 
 export interface Operation {
   readonly transport: Transport;
-  readonly query: string;
+  /** Several share one WebSocket. */
+  readonly query: string | readonly string[];
+  /** Offers `permessage-deflate`, and then compresses its own messages too, as browsers do. */
+  readonly compresses?: boolean;
   readonly variables?: object;
   readonly token?: string;
 }
@@ -14,6 +18,7 @@ export interface Operation {
 export interface Connection {
   /** Resolves once the server has answered the handshake. */
   readonly opened: Promise<void>;
+  bytesRead(): number;
   close(): void;
 }
 
@@ -55,18 +60,21 @@ class Wire {
     }
   }
 
-  *frame(): Reading<{ opcode: number; payload: string }> {
+  *frame(): Reading<{ opcode: number; isDeflated: boolean; payload: string }> {
     const head = yield* this.take(2);
     let length = head.charCodeAt(1);
     if (length >= 126) {
       const digits = yield* this.take(length === 126 ? 2 : 8);
       length = [...digits].reduce((sum, digit) => sum * 256 + digit.charCodeAt(0), 0);
     }
-    return { opcode: head.charCodeAt(0) & 15, payload: yield* this.take(length) };
+    const first = head.charCodeAt(0);
+    return { opcode: first & 15, isDeflated: (first & DEFLATED) > 0, payload: yield* this.take(length) };
   }
 }
 
-const [TEXT, CLOSE, PING, PONG] = [1, 8, 9, 10];
+const [TEXT, CLOSE, PING, PONG, DEFLATED] = [1, 8, 9, 10, 0x40];
+const FLUSH = { finishFlush: constants.Z_SYNC_FLUSH };
+const WINDOW_BYTES = 32 * 1024;
 
 /** A client's frame must have a mask; one of zeros leaves the payload as it is. */
 function frame(opcode: number, payload: string): string {
@@ -82,27 +90,47 @@ interface Exchange {
   onMessage(json: string, id?: string): void;
 }
 
+/** Inflates a socket's messages in order. A server may refer to the ones before, unless it has said that it will not. */
+function createInflater(hasHistory: boolean): (payload: string) => string {
+  let history = '';
+  return (payload) => {
+    const dictionary = history ? Buffer.from(history, 'latin1') : undefined;
+    const bytes = Buffer.from(`${payload}\0\0\xff\xff`, 'latin1');
+    const text = inflateRawSync(bytes, { ...FLUSH, dictionary }).toString('latin1');
+    if (hasHistory) history = (history + text).slice(-WINDOW_BYTES);
+    return text;
+  };
+}
+
 function* webSocket(
-  { query, variables, token }: Operation,
+  { query, variables, token, compresses }: Operation,
   { wire, send, onOpen, onMessage }: Exchange,
 ): Reading {
   send(
     'GET /graphql HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n' +
       'Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: bGl2ZWhvdXNlLWJlbmNoIQ==\r\n' +
+      (compresses ? 'Sec-WebSocket-Extensions: permessage-deflate; client_max_window_bits\r\n' : '') +
       'Sec-WebSocket-Protocol: graphql-transport-ws\r\n\r\n',
   );
-  yield* wire.head(101);
-  send(frame(TEXT, JSON.stringify({ type: 'connection_init', payload: { token } })));
+  const head = yield* wire.head(101);
+  const inflate = createInflater(!head.includes('server_no_context_takeover'));
+  const textFrame = (message: object): string =>
+    head.includes('permessage-deflate')
+      ? frame(TEXT | DEFLATED, deflateRawSync(JSON.stringify(message), FLUSH).toString('latin1').slice(0, -4))
+      : frame(TEXT, JSON.stringify(message));
+  send(textFrame({ type: 'connection_init', payload: { token } }));
   // Like the stock client's, each id is unique: no server can reuse a whole frame for its next subscriber.
-  const id = randomUUID();
+  const id = randomUUID().slice(0, -1);
   for (let acknowledged = false; ; ) {
-    const { opcode, payload } = yield* wire.frame();
+    const { opcode, isDeflated, payload } = yield* wire.frame();
+    const text = isDeflated ? inflate(payload) : payload;
     if (opcode === CLOSE) throw new Error(`The server closed a WebSocket: ${payload.slice(2)}`);
     if (opcode === PING) send(frame(PONG, payload));
-    else if (acknowledged) onMessage(payload, id);
+    else if (acknowledged) onMessage(text, id);
     else {
       acknowledged = true;
-      send(frame(TEXT, JSON.stringify({ id, type: 'subscribe', payload: { query, variables } })));
+      for (const [at, one] of [query].flat().entries())
+        send(textFrame({ id: id + at, type: 'subscribe', payload: { query: one, variables } }));
       onOpen();
     }
   }
@@ -171,7 +199,7 @@ export function open(port: number, operation: Operation, onMessage: Exchange['on
     reading.next();
   });
   // A reset leaves no port waiting, so the next crowd finds them all free.
-  return { opened, close: () => socket.resetAndDestroy() };
+  return { opened, bytesRead: () => socket.bytesRead, close: () => socket.resetAndDestroy() };
 }
 
 /** Polls instead of sleeping. On loopback a sender pays for waking its reader, which it would not across a network. */

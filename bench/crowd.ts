@@ -9,7 +9,7 @@ export interface Message {
   /** Who got it, in order of joining. */
   readonly subscriber: number;
   readonly json: string;
-  /** The operation id that it should carry, on a WebSocket. */
+  /** The start of the operation id that it should carry, on a WebSocket. */
   readonly id: string | undefined;
 }
 
@@ -29,8 +29,16 @@ export class Crowd implements Disposable {
     return this.#connections.length;
   }
 
-  /** Adds subscribers, and gives their first messages. */
-  async join(count: number, operationOf: (subscriber: number) => Operation): Promise<Message[]> {
+  get bytesRead(): number {
+    return this.#connections.reduce((sum, connection) => sum + connection.bytesRead(), 0);
+  }
+
+  /** Adds subscribers, and gives their first messages, of which each gets `messagesEach`. */
+  async join(
+    count: number,
+    operationOf: (subscriber: number) => Operation,
+    messagesEach = 1,
+  ): Promise<Message[]> {
     const size = this.size + count;
     const admit = async (): Promise<void> => {
       while (this.size < size) {
@@ -45,7 +53,7 @@ export class Crowd implements Disposable {
       }
     };
     const [messages] = await Promise.all([
-      this.receive(count),
+      this.receive(count * messagesEach),
       ...Array.from({ length: HANDSHAKES_AT_ONCE }, admit),
     ]);
     return messages;

@@ -2,10 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { format, median, table } from './report.ts';
 import { type Contender, type Server, startServer } from './server.ts';
 import { overRounds, type Stage, timed } from './stage.ts';
-import { REST_MS, Viewers, type Workload } from './viewers.ts';
+import { PANELS, REST_MS, Viewers, type Workload } from './viewers.ts';
 
 const HEADINGS = {
   cpuMicros: 'CPU µs an update',
+  bytes: 'Bytes an update',
   lastMs: 'Last subscriber, ms',
   healthMs: 'Slowest /health, ms',
   joinsPerSecond: 'New subscribers/s',
@@ -35,8 +36,8 @@ export async function compare<const Entries extends readonly (Contender & Partia
   return all as { [At in keyof Entries]: Measured };
 }
 
-function describe({ subscribers, rows, selections }: Workload): string {
-  return `${format(subscribers)} × ${rows === 'own' ? 'own row' : `${format(rows)}-row result`}${selections ? `, ${selections} selections` : ''}`;
+function describe({ subscribers, rows, selections, panels }: Workload): string {
+  return `${format(subscribers)} × ${panels ? 'six panels, each a ' : ''}${rows === 'own' ? 'own row' : `${format(rows)}-row result`}${selections ? `, ${selections} selections` : ''}`;
 }
 
 async function measure(stage: Stage, contender: Contender, workload: Workload): Promise<Measured> {
@@ -61,17 +62,21 @@ async function measure(stage: Stage, contender: Contender, workload: Workload): 
     (bytes(full) - bytes(empty)) / 1024 / (subscribers - 1);
 
   const times: number[][] = [];
+  const updates = subscribers * (workload.panels ? PANELS.length : 1);
+  const bytesBefore = viewers.bytesRead;
   const cpuMicros = await server.profiled(describe(workload), () =>
     overRounds(stage, async () => {
       const round: number[] = [];
       const [before, end] = [await server.ask('cpuMicros'), performance.now() + stage.options.roundMs];
       while (performance.now() < end) round.push(await viewers.change());
       times.push(round);
-      return ((await server.ask('cpuMicros')) - before) / round.length / subscribers;
+      return ((await server.ask('cpuMicros')) - before) / round.length / updates;
     }),
   );
+  await contender.inspect?.(server);
   return {
     cpuMicros,
+    bytes: (viewers.bytesRead - bytesBefore) / times.flat().length / updates,
     lastMs: median(times.slice(1).flat()),
     healthMs: await slowestHealthMs(server, viewers),
     joinsPerSecond: median(joinRates),

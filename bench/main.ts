@@ -2,7 +2,19 @@ import { availableParallelism, cpus } from 'node:os';
 import { Argument, InvalidArgumentError, program } from 'commander';
 import { startClickHouse } from '../test/support/clickhouse.ts';
 import { startRedis } from '../test/support/redis.ts';
-import { crowd, own, redis, selections, shared, sizes, transports } from './fan-out-scenarios.ts';
+import {
+  compression,
+  crowd,
+  own,
+  panels,
+  redis,
+  selections,
+  shared,
+  sizes,
+  tracing,
+  transports,
+  workers,
+} from './fan-out-scenarios.ts';
 import { incremental } from './incremental.ts';
 import { delay, query, storm } from './refresh-scenarios.ts';
 import { figureCells, table } from './report.ts';
@@ -18,8 +30,12 @@ const SCENARIOS: Record<string, Scenario> = {
   dashboard,
   shared,
   own,
+  panels,
+  compression,
   transports,
   redis,
+  workers,
+  tracing,
   crowd,
   sizes,
   selections,

@@ -30,11 +30,11 @@ export async function delay(stage: Stage): Promise<Figure[]> {
   ];
 }
 
-async function requestsPerSecond(stage: Stage, contender: Contender): Promise<number> {
+async function requestsPerSecond(stage: Stage, contender: Contender, rows: number): Promise<number> {
   await using server = await startServer(stage, contender);
-  await addOrders(stage, 20);
+  await addOrders(stage, rows);
   await server.notify('orders');
-  const shops = Array.from({ length: 20 }, (_, id) => shopAfter(1, id));
+  const shops = Array.from({ length: rows }, (_, id) => shopAfter(1, id));
   let answers = 0;
   let right = '';
   const connections = Array.from({ length: 32 }, () =>
@@ -45,7 +45,7 @@ async function requestsPerSecond(stage: Stage, contender: Contender): Promise<nu
     }),
   );
   stayAwake(() => connections.length > 0);
-  const rate = await server.profiled('query', () =>
+  const rate = await server.profiled(`query ${rows}`, () =>
     overRounds(stage, async () => {
       answers = 0;
       const [ms] = await timed(() => sleep(stage.options.roundMs));
@@ -57,14 +57,20 @@ async function requestsPerSecond(stage: Stage, contender: Contender): Promise<nu
 }
 
 export async function query(stage: Stage): Promise<Figure[]> {
-  const ours = await requestsPerSecond(stage, LIVEHOUSE);
-  const yoga = await requestsPerSecond(stage, YOGA);
-  const tuned = await requestsPerSecond(stage, YOGA_TUNED);
-  return [
-    { measure: 'Cached requests', value: ours, unit: 'a second' },
-    { measure: 'The same, over plain Yoga', value: ours / yoga, unit: 'x', atLeast: 1.5 },
-    { measure: 'The same, over tuned Yoga', value: ours / tuned, unit: 'x' },
-  ];
+  const figures: Figure[] = [];
+  for (const [rows, atLeast] of [
+    [20, 1],
+    [1000, 3],
+  ] as const) {
+    const rateOf = (contender: Contender): Promise<number> => requestsPerSecond(stage, contender, rows);
+    const [ours, tuned, yoga] = [await rateOf(LIVEHOUSE), await rateOf(YOGA_TUNED), await rateOf(YOGA)];
+    figures.push(
+      { measure: `Cached requests for ${rows} rows`, value: ours, unit: 'a second' },
+      { measure: 'The same, over tuned Yoga', value: ours / tuned, unit: 'x', atLeast },
+      { measure: 'The same, over plain Yoga', value: ours / yoga, unit: 'x' },
+    );
+  }
+  return figures;
 }
 
 async function queriesRun({ url }: Server): Promise<number> {

@@ -19,6 +19,11 @@ export interface Contender {
   readonly database?: string;
   readonly withoutRedis?: boolean;
   readonly withTokens?: boolean;
+  readonly withTracing?: boolean;
+  /** More flags for `serve`. */
+  readonly flags?: readonly string[];
+  /** Called while a fan-out's whole crowd is connected. */
+  inspect?(server: Server): Promise<void>;
 }
 
 export const LIVEHOUSE: Contender = { name: 'Livehouse' };
@@ -48,10 +53,15 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
   const url = `http://127.0.0.1:${port}`;
   const [file, ...args] = peer
     ? [here(`dist/${peer[0]}.js`), ...peer.slice(1)]
-    : [resolve(options.dist, 'cli/main.js'), 'serve', '--schema', schema];
+    : [resolve(options.dist, 'cli/main.js'), 'serve', '--schema', schema, ...(contender.flags ?? [])];
   const child = fork(file, args, {
     stdio: ['ignore', 'inherit', 'pipe', 'ipc'],
-    execArgv: ['--expose-gc', '--import', here('dist/probe.js')],
+    execArgv: [
+      '--expose-gc',
+      '--import',
+      here('dist/probe.js'),
+      ...(contender.withTracing ? ['--import', here('dist/tracing.js')] : []),
+    ],
     env: {
       NODE_ENV: 'production',
       CLICKHOUSE_URL: `${clickhouse.url}/${database}`,
@@ -64,11 +74,16 @@ export async function startServer(stage: Stage, contender: Contender): Promise<S
       LIVEHOUSE_RATE_LIMIT: 'off',
     },
   });
-  child.stderr?.on('data', (line) =>
-    process.stderr.write(String(line).replace(/^Livehouse is serving.*\n/, '')),
-  );
+  let hasStarted = false;
+  child.stderr?.on('data', (text) => {
+    const others = String(text).replace(/^Livehouse is serving.*\n/, '');
+    hasStarted ||= others !== String(text);
+    process.stderr.write(others);
+  });
   const exited = once(child, 'exit');
   await until(async () => (await fetch(`${url}/${peer ? 'health' : 'ready'}`)).ok, 10_000);
+
+  await until(() => peer || hasStarted, 10_000);
 
   const ask: Server['ask'] = async (...question) => {
     child.send(question);

@@ -104,7 +104,7 @@ export async function insert(stage: Stage): Promise<Figure[]> {
     );
     figures.push(
       { measure: who, value: ours, unit: 'rows/s' },
-      { measure: `${who}, over inserting directly`, value: ours / bare, unit: 'x', atLeast: 0.5 },
+      { measure: `${who}, over inserting directly`, value: ours / bare, unit: 'x', atLeast: 0.6 },
     );
   }
   assert.equal(Number(await stage.clickhouse.sql('SELECT count() FROM events')), acknowledged);

@@ -12,13 +12,17 @@ export interface Workload {
   readonly rows: number | 'own';
   /** How many different selections the subscribers have between them. */
   readonly selections?: number;
+  /** Six panels with that result on each socket: as six subscriptions, or in one field. */
+  readonly panels?: 'apart' | 'together';
   readonly transport?: Transport;
+  readonly compresses?: boolean;
   /** The least time from one change to the next. */
   readonly periodMs?: number;
 }
 
 /** Longer than the default throttle, so that it holds back no change. */
 export const REST_MS = 120;
+export const PANELS = [1, 2, 3, 4, 5, 6].map((number) => `panel${number}`);
 export const SHOP_FIELDS = 'id name gmv orders';
 
 /** Gives each of the first so many shops one more order. */
@@ -65,9 +69,19 @@ export class Viewers implements Disposable {
     return this.#crowd.size;
   }
 
+  get bytesRead(): number {
+    return this.#crowd.bytesRead;
+  }
+
+  get #messagesEach(): number {
+    return this.workload.panels === 'apart' ? PANELS.length : 1;
+  }
+
   /** Gives how many a second went from connecting to holding a first result. */
   async join(count: number): Promise<number> {
-    const [ms, messages] = await timed(() => this.#crowd.join(count, (at) => this.#operation(at)));
+    const [ms, messages] = await timed(() =>
+      this.#crowd.join(count, (at) => this.#operation(at), this.#messagesEach),
+    );
     this.#check(messages, count);
     return (count / ms) * 1000;
   }
@@ -80,7 +94,7 @@ export class Viewers implements Disposable {
     await this.#insert();
     const start = performance.now();
     const [ms, [messages]] = await measure(() =>
-      Promise.all([this.#crowd.receive(), this.server.notify('orders')]),
+      Promise.all([this.#crowd.receive(this.size * this.#messagesEach), this.server.notify('orders')]),
     );
     const rested = sleep(Math.max(REST_MS, start + (this.workload.periodMs ?? 0) - performance.now()));
     this.#check(messages, this.size);
@@ -104,38 +118,48 @@ export class Viewers implements Disposable {
   }
 
   #operation(subscriber: number): Operation {
-    const { rows, transport = 'websocket' } = this.workload;
+    const { rows, panels, compresses, transport = 'websocket' } = this.workload;
     const alias = this.#alias(subscriber);
-    const fields = alias ? SHOP_FIELDS.replace('orders', `${alias}: orders`) : SHOP_FIELDS;
-    const document =
-      rows === 'own'
-        ? { query: `subscription ($id: Int!) { shop(id: $id) { ${fields} } }`, variables: { id: subscriber } }
-        : { query: `subscription { shops { ${fields} } }` };
-    return { transport, token: this.tokens[subscriber], ...document };
+    const fields = `{ ${alias ? SHOP_FIELDS.replace('orders', `${alias}: orders`) : SHOP_FIELDS} }`;
+    const common = { transport, compresses, token: this.tokens[subscriber] };
+    if (rows === 'own')
+      return {
+        ...common,
+        query: `subscription ($id: Int!) { shop(id: $id) ${fields} }`,
+        variables: { id: subscriber },
+      };
+    const selected = (panels ? PANELS : ['shops']).map((name) => `${name} ${fields}`);
+    const roots = panels === 'together' ? [`board { ${selected.join(' ')} }`] : selected;
+    const queries = roots.map((root) => `subscription { ${root} }`);
+    return { ...common, query: queries.length > 1 ? queries : (queries[0] as string) };
   }
 
-  #check(messages: readonly Message[], count: number): void {
-    const { rows } = this.workload;
-    assert.equal(messages.length, count, 'More messages came than there are subscribers');
-    assert.equal(
-      new Set(messages.map(({ subscriber }) => subscriber)).size,
-      count,
-      'A subscriber got two messages',
-    );
+  /** The data of a message with this root field. */
+  #expected(subscriber: number, field: string): object {
+    const { rows, panels } = this.workload;
+    const alias = this.#alias(subscriber);
+    if (rows === 'own') return { shop: shopAfter(this.#orders, subscriber, alias) };
+    const shops = Array.from({ length: rows }, (_, shop) => shopAfter(this.#orders, shop, alias));
+    if (panels === 'together') return { board: Object.fromEntries(PANELS.map((name) => [name, shops])) };
+    return { [panels && PANELS.includes(field) ? field : 'shops']: shops };
+  }
+
+  #check(messages: readonly Message[], subscribers: number): void {
+    const count = subscribers * this.#messagesEach;
+    assert.equal(messages.length, count, 'More messages came than there are subscriptions');
+    const served = new Set<string>();
     // A message that equals one already found right for the same audience needs no parsing.
-    const right = new Map<unknown, string>();
+    const right = new Map<string, string>();
     for (const { subscriber, json, id } of messages) {
       const text = id ? json.replace(id, '') : json;
       assert(!id || text !== json || this.server.contender === FLOOR, 'A message has the wrong operation id');
-      const alias = this.#alias(subscriber);
-      const audience = rows === 'own' ? subscriber : alias;
+      const [, field = ''] = /"data":{"(\w+)/.exec(text) ?? [];
+      served.add(`${field} ${subscriber}`);
+      const audience = `${field} ${this.workload.rows === 'own' ? subscriber : this.#alias(subscriber)}`;
       if (right.get(audience) === text) continue;
-      const expected =
-        rows === 'own'
-          ? { shop: shopAfter(this.#orders, subscriber, alias) }
-          : { shops: Array.from({ length: rows }, (_, shop) => shopAfter(this.#orders, shop, alias)) };
-      assert.deepEqual(dataOf(text), expected);
+      assert.deepEqual(dataOf(text), this.#expected(subscriber, field));
       right.set(audience, text);
     }
+    assert.equal(served.size, count, 'A subscription got two messages');
   }
 }

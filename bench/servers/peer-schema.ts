@@ -26,17 +26,26 @@ function results(topic: Topic): AsyncIterableIterator<Result> {
   };
 }
 
+const PANELS = [1, 2, 3, 4, 5, 6].map((number) => `panel${number}`);
+const panelFields = PANELS.map((name) => `${name}: [Shop!]!`).join(' ');
+
 export const typeDefs = `
   type Shop { id: Int!  name: String!  gmv: String!  orders: Int! }
   type Query { shops: [Shop!]! }
-  type Subscription { shops: [Shop!]!  shop(id: Int!): Shop }`;
+  type Board { ${panelFields} }
+  type Subscription { shops: [Shop!]!  shop(id: Int!): Shop  board: Board!  ${panelFields} }`;
 
 const resolve = (result: Result): Result => result;
+const all = { subscribe: () => results('all'), resolve };
+const eachPanel = <Value>(value: Value): Record<string, Value> =>
+  Object.fromEntries(PANELS.map((name) => [name, value]));
 
 export const resolvers = {
   Query: { shops: allShops },
   Subscription: {
-    shops: { subscribe: () => results('all'), resolve },
+    shops: all,
+    ...eachPanel(all),
+    board: { ...all, resolve: eachPanel },
     shop: { subscribe: (_: unknown, { id }: { id: number }) => results(id), resolve },
   },
 };

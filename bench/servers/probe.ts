@@ -1,13 +1,24 @@
 // Loaded into every server with `--import`, so that each reports on its own process in the same way.
-import { writeFile } from 'node:fs/promises';
+import cluster from 'node:cluster';
+import { readFile, writeFile } from 'node:fs/promises';
 import { Session } from 'node:inspector/promises';
 
 const inspector = new Session();
 
+/** Linux counts it in hundredths of a second. */
+async function cpuMicrosOf(pid: number | undefined): Promise<number> {
+  const fields = (await readFile(`/proc/${pid}/stat`, 'utf8')).split(' ');
+  return (Number(fields[13]) + Number(fields[14])) * 10_000;
+}
+
 const probe = {
   async cpuMicros(): Promise<number> {
     const { user, system } = process.cpuUsage();
-    return user + system;
+    return (
+      await Promise.all(
+        Object.values(cluster.workers ?? {}).map((worker) => cpuMicrosOf(worker?.process.pid)),
+      )
+    ).reduce((sum, micros) => sum + micros, user + system);
   },
   async memory(): Promise<NodeJS.MemoryUsage> {
     globalThis.gc?.();
@@ -27,7 +38,10 @@ const probe = {
 
 export type Probe = typeof probe;
 
-process.on('message', async ([name, path]: [keyof Probe, string]) =>
-  process.send?.([await probe[name](path)]),
-);
-process.on('disconnect', () => process.exit());
+// A worker's channel is its parent's business.
+if (cluster.isPrimary) {
+  process.on('message', async ([name, path]: [keyof Probe, string]) =>
+    process.send?.([await probe[name](path)]),
+  );
+  process.on('disconnect', () => process.exit());
+}

@@ -1,4 +1,5 @@
 // Yoga with graphql-ws. With the argument `tuned`, it compiles operations and does not count a body's bytes.
+// With `deflate`, `ws` compresses.
 import { createServer } from 'node:http';
 import { useGraphQlJit } from '@envelop/graphql-jit';
 import type { ExecutionArgs } from 'graphql';
@@ -40,6 +41,6 @@ useServer(
       };
     },
   },
-  new WebSocketServer({ server, path: '/graphql' }),
+  new WebSocketServer({ server, path: '/graphql', perMessageDeflate: process.argv.includes('deflate') }),
 );
 server.listen(port, '127.0.0.1');
