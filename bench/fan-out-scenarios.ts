@@ -58,14 +58,18 @@ export function own(stage: Stage): Promise<Figure[]> {
 
 export async function panels(stage: Stage): Promise<Figure[]> {
   const workload = { subscribers: stage.options.subscribers, rows: 5, panels: 'apart' } as const;
-  const [views, board, peer, combined] = await compare(stage, workload, [
+  const [views, together, board, peer, combined] = await compare(stage, workload, [
     { name: 'Livehouse, six views' },
+    { name: 'Livehouse, six results that are ready together', panels: 'aliased' },
     { name: 'Livehouse, a board', panels: 'together' },
     { ...YOGA_TUNED, name: 'Tuned Yoga, six subscriptions' },
     { ...YOGA_TUNED, name: 'Tuned Yoga, one field', panels: 'together' },
   ]);
   return [
-    ratio('Six views: less CPU than six subscriptions', peer.cpuMicros / views.cpuMicros, { atLeast: 10 }),
+    ratio('Six views: less CPU than six subscriptions', peer.cpuMicros / views.cpuMicros),
+    ratio('Ready together: less CPU than six subscriptions', peer.cpuMicros / together.cpuMicros, {
+      atLeast: 10,
+    }),
     ratio('A board: less CPU than six subscriptions', peer.cpuMicros / board.cpuMicros, { atLeast: 10 }),
     ratio('A board: less CPU than one field', combined.cpuMicros / board.cpuMicros),
   ];

@@ -12,8 +12,8 @@ export interface Workload {
   readonly rows: number | 'own';
   /** How many different selections the subscribers have between them. */
   readonly selections?: number;
-  /** Six panels with that result on each socket: as six subscriptions, or in one field. */
-  readonly panels?: 'apart' | 'together';
+  /** Six panels with that result on each socket: as subscriptions to six views, six to one view, or one field. */
+  readonly panels?: 'apart' | 'aliased' | 'together';
   readonly transport?: Transport;
   readonly compresses?: boolean;
   /** The least time from one change to the next. */
@@ -74,7 +74,7 @@ export class Viewers implements Disposable {
   }
 
   get #messagesEach(): number {
-    return this.workload.panels === 'apart' ? PANELS.length : 1;
+    return (this.workload.panels ?? 'together') === 'together' ? 1 : PANELS.length;
   }
 
   /** Gives how many a second went from connecting to holding a first result. */
@@ -128,7 +128,9 @@ export class Viewers implements Disposable {
         query: `subscription ($id: Int!) { shop(id: $id) ${fields} }`,
         variables: { id: subscriber },
       };
-    const selected = (panels ? PANELS : ['shops']).map((name) => `${name} ${fields}`);
+    const selected = (panels ? PANELS : ['shops']).map(
+      (name) => `${name}${panels === 'aliased' ? ': shops' : ''} ${fields}`,
+    );
     const roots = panels === 'together' ? [`board { ${selected.join(' ')} }`] : selected;
     const queries = roots.map((root) => `subscription { ${root} }`);
     return { ...common, query: queries.length > 1 ? queries : (queries[0] as string) };

@@ -176,6 +176,7 @@ export async function createGateway(options: GatewayOptions = {}, siblings?: Sib
     controls: { ...controls, ...reports },
     served: () => served,
     plugins: plugins.flatMap((plugin) => plugin || []),
+    hasResolvers: Object.keys(resolvers).length > 0,
     pages,
   });
 

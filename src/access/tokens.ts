@@ -28,12 +28,15 @@ export function tokenIn(authorization: unknown): string | undefined {
 
 /** The token in a WebSocket's first message. Apollo Router nests it in `connectionParams`, and Hasura's clients in `headers`. */
 export function tokenInParams(params: unknown): string | undefined {
-  const member = (parent: unknown, name: string): unknown =>
-    Object.entries(parent instanceof Object ? parent : {}).find(([key]) => key.toLowerCase() === name)?.[1];
-  return [params, member(params, 'connectionparams'), member(params, 'headers')]
-    .flatMap((parent) => [member(parent, 'authorization'), member(parent, 'token')])
-    .map(tokenIn)
-    .find(Boolean);
+  const own = (parent: unknown): string | undefined =>
+    tokenIn(memberOf(parent, 'authorization')) ?? tokenIn(memberOf(parent, 'token'));
+  return own(params) ?? own(memberOf(params, 'connectionparams')) ?? own(memberOf(params, 'headers'));
+}
+
+function memberOf(parent: unknown, lowerCaseName: string): unknown {
+  if (!(parent instanceof Object)) return undefined;
+  const name = Object.keys(parent).find((key) => key.toLowerCase() === lowerCaseName);
+  return name && (parent as Record<string, unknown>)[name];
 }
 
 export function expiredError(): ClientError {

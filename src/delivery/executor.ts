@@ -58,8 +58,15 @@ export function useSharedExecution(
     const { refusal, release } = sharedMemory.use(selection, bytes, context.caller.id);
     context.operation.lifetime.onEnd(release);
     if (refusal) throw refusal;
-    const args = getArgumentValues(field, nodes[0] as FieldNode, scope.variableValues);
-    return source.open(args, context, { ...scope, fieldNodes: nodes, returnType: field.type });
+    const { schema, fragments, variableValues } = scope;
+    const args = getArgumentValues(field, nodes[0] as FieldNode, variableValues);
+    return source.open(args, context, {
+      schema,
+      fragments,
+      variableValues,
+      fieldNodes: nodes,
+      returnType: field.type,
+    });
   }
 
   async function sharedQuery(

@@ -1,5 +1,10 @@
-import type { Writable } from 'node:stream';
 import type { Dispatcher } from './dispatcher.ts';
+
+/** A socket that several subscriptions write to. */
+export interface Gatherer {
+  /** Sends all that is written meanwhile together. */
+  gather(write: () => void): void;
+}
 
 /**
  * One socket's place in the dispatcher's queue. The subscriptions that get news before its turn comes are served
@@ -12,7 +17,7 @@ export class Outlet {
 
   constructor(
     private readonly dispatcher: Dispatcher,
-    private readonly socket: Writable,
+    private readonly socket: Gatherer,
   ) {}
 
   enqueue(task: () => void): void {
@@ -29,10 +34,10 @@ export class Outlet {
     const first = this.#first;
     const others = this.#others;
     this.#first = this.#others = undefined;
-    if (others) this.socket.cork();
-    first?.();
-    if (!others) return;
-    for (const task of others) task();
-    this.socket.uncork();
+    if (others) {
+      this.socket.gather(() => {
+        for (const task of [first, ...others]) task?.();
+      });
+    } else first?.();
   };
 }

@@ -1,11 +1,10 @@
-import type { Writable } from 'node:stream';
 import { memoize1 } from '@graphql-tools/utils';
 import type { ExecutionResult } from 'graphql';
 import { Counter, type Registry } from 'prom-client';
 import type { Update } from '../live/mailbox.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import { Message } from './message.ts';
-import { Outlet } from './outlet.ts';
+import { type Gatherer, Outlet } from './outlet.ts';
 import { Subscription } from './subscription.ts';
 import { SharedStream } from './updates.ts';
 
@@ -15,7 +14,7 @@ const COSTLY_MS = 2;
 /** Where one subscription's messages go. */
 export interface Sink {
   /** The socket, if other subscriptions may write to it too. */
-  readonly socket?: Writable;
+  readonly socket?: Gatherer;
   /** Whether a message may be written now. If not, `resume` is called once that changes. */
   isReady(resume: () => void): boolean;
   /** True once nothing more may be written, as after a token's expiry. */
@@ -54,14 +53,18 @@ export function createPump(dispatcher: Dispatcher, registry: Registry): Pump {
    * first, the writes that the client has in the queue wait for its turns instead.
    */
   const costlyClients = new Set<string>();
-  const outletOf = memoize1((socket: Writable) => new Outlet(dispatcher, socket));
+  const outletOf = memoize1((socket: Gatherer) => new Outlet(dispatcher, socket));
 
   function encodeFor({ clientId, encode }: SharedStream, update: Update): Message {
     const startMs = performance.now();
+    let message: Message | undefined;
     try {
-      return encode(update);
+      message = encode(update);
+      return message;
     } finally {
-      if (performance.now() - startMs > COSTLY_MS && !costlyClients.has(clientId)) {
+      // If a small, plain message took long, the cause was a pause of the whole process.
+      const mayBeCostly = !message || message.isLarge || message.summary?.errors;
+      if (mayBeCostly && performance.now() - startMs > COSTLY_MS && !costlyClients.has(clientId)) {
         costlyClients.add(clientId);
         dispatcher.enqueue(() => costlyClients.delete(clientId));
       }

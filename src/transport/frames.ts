@@ -1,11 +1,14 @@
 import type { Writable } from 'node:stream';
 import { asBytes, type Framing, type Message } from '../delivery/message.ts';
+import type { Gatherer } from '../delivery/outlet.ts';
 import { deflate, storedBlock } from './compression.ts';
 
 /** The first byte of a final text frame. */
 const [PLAIN, DEFLATED] = [0x81, 0xc1];
 /** A shorter message fits in one packet anyway. */
 const WORTH_DEFLATING = 1024;
+/** Node writes a string of up to this length from its stack, which is cheaper than a Buffer or several pieces. */
+const FULL_WRITE = 16 * 1024;
 
 const closeEnvelope: Framing = (json) => `${json}}`;
 const closeAndDeflate: Framing = (json) => deflate(`${json}}`);
@@ -23,24 +26,62 @@ function headerOf(kind: number, length: number): string {
   return header.toString('latin1');
 }
 
-/**
- * Writes one WebSocket text frame, in which only the envelope is this subscriber's own. `ws` writes its frames
- * whole and at once, so ours cannot land inside one of them.
- */
-export function writeFrame(socket: Writable, envelope: string, message: Message, mayDeflate: boolean): void {
-  const deflates = mayDeflate && message.json.length >= WORTH_DEFLATING;
-  const kind = deflates ? DEFLATED : PLAIN;
-  const own = deflates ? storedBlock(envelope) : envelope;
-  const framing = deflates ? closeAndDeflate : closeEnvelope;
-  if (message.isLarge) {
-    const shared = message.bytes(framing);
-    socket.cork();
-    socket.write(headerOf(kind, own.length + shared.length) + own, 'latin1');
-    socket.write(shared);
-    socket.uncork();
-  } else {
-    // Node writes so short a string from its stack, which is cheaper than a Buffer or a gathered write.
-    const shared = message.byteString(framing);
-    socket.write(headerOf(kind, own.length + shared.length) + own + shared, 'latin1');
+/** Writes a WebSocket's text frames. `ws` writes its own frames whole and at once, so ours cannot land inside one. */
+export class FrameWriter implements Gatherer {
+  /** The frames that `gather` has yet to write, as `asBytes` gives them. */
+  #gathered: string | undefined;
+
+  constructor(
+    private readonly socket: Writable,
+    private readonly mayDeflate: boolean,
+  ) {}
+
+  gather(write: () => void): void {
+    this.#gathered = '';
+    try {
+      write();
+    } finally {
+      this.#flush();
+      this.#gathered = undefined;
+    }
+  }
+
+  /** A message of the protocol itself. */
+  writeText(text: string): void {
+    const bytes = asBytes(text);
+    this.#put(headerOf(PLAIN, bytes.length) + bytes);
+  }
+
+  /** A message in which only the envelope is this subscriber's own. */
+  write(envelope: string, message: Message): void {
+    const deflates = this.mayDeflate && message.json.length >= WORTH_DEFLATING;
+    const own = deflates ? storedBlock(envelope) : envelope;
+    const framing = deflates ? closeAndDeflate : closeEnvelope;
+    const shared = message.isLarge ? message.bytes(framing) : message.byteString(framing);
+    const start = headerOf(deflates ? DEFLATED : PLAIN, own.length + shared.length) + own;
+    if (typeof shared === 'string') {
+      this.#put(start + shared);
+      return;
+    }
+    this.socket.cork();
+    this.#put(start);
+    this.#flush();
+    this.socket.write(shared);
+    this.socket.uncork();
+  }
+
+  #put(bytes: string): void {
+    if (this.#gathered === undefined) {
+      this.socket.write(bytes, 'latin1');
+      return;
+    }
+    this.#gathered += bytes;
+    if (this.#gathered.length >= FULL_WRITE) this.#flush();
+  }
+
+  #flush(): void {
+    if (!this.#gathered) return;
+    this.socket.write(this.#gathered, 'latin1');
+    this.#gathered = '';
   }
 }

@@ -38,14 +38,12 @@ function detach<Parsed extends object>(parsed: Parsed): Parsed {
   return parsed;
 }
 
-async function readBody(
-  request: Request,
+async function collectBody(
+  stream: Readable,
   maxBytes: number,
   charge: Charge,
   lifetime: Lifetime,
 ): Promise<Buffer> {
-  const { body } = request;
-  const stream = body instanceof Readable ? body : Readable.from((body ?? []) as Iterable<Uint8Array>);
   const chunks: Uint8Array[] = [];
   // The listeners keep this promise for as long as a subscription runs, so it must not hold the body.
   await new Promise<void>((resolve, reject) => {
@@ -76,10 +74,43 @@ async function readBody(
   return Buffer.concat(chunks.splice(0));
 }
 
-/** Finds out who calls, and then reads the request within the limits, for whichever parser has been chosen. */
+async function identifyCaller(endpoint: Endpoint, context: HttpContext): Promise<void> {
+  const { req, requestLifetime } = context;
+  const credentials = { token: tokenIn(req.headers.authorization), address: endpoint.addressOf(req) };
+  context.caller = await identify(endpoint, credentials, requestBytes(req) + RESPONSE_BYTES, requestLifetime);
+}
+
+/** Finds out who calls, and reads the body within the limits. A large one is given in the client's turn. */
+export async function readBody(endpoint: Endpoint, context: HttpContext, stream: Readable): Promise<Buffer> {
+  await identifyCaller(endpoint, context);
+  const { caller, requestLifetime } = context;
+  const charge = endpoint.budget.charge(accountOf(caller.id, 'incoming'), 0);
+  try {
+    const body = await collectBody(stream, endpoint.settings.maxRequestBytes, charge, requestLifetime);
+    if (body.length > SMALL_INPUT_BYTES) await endpoint.turns.wait(caller.id);
+    return body;
+  } finally {
+    charge.release();
+  }
+}
+
+/** Reads a request within the limits, for whichever parser has been chosen. */
 export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContext> {
-  const { settings, budget, turns } = endpoint;
-  const maxBytes = settings.maxRequestBytes;
+  const maxBytes = endpoint.settings.maxRequestBytes;
+
+  function takeBody(context: HttpContext, { body: stream }: Request): Promise<Buffer> {
+    const { body } = context.progress;
+    // The context lasts as long as a subscription does.
+    context.progress.body = undefined;
+    return (
+      body ??
+      readBody(
+        endpoint,
+        context,
+        stream instanceof Readable ? stream : Readable.from((stream ?? []) as Iterable<Uint8Array>),
+      )
+    );
+  }
 
   return {
     onRequestParse({ request, requestParser, setRequestParser, serverContext, fetchAPI }): void {
@@ -88,23 +119,13 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
       if (!requestParser) return;
 
       setRequestParser(async () => {
-        const { req, requestLifetime } = serverContext;
-        const credentials = { token: tokenIn(req.headers.authorization), address: endpoint.addressOf(req) };
-        const caller = await identify(
-          endpoint,
-          credentials,
-          requestBytes(req) + RESPONSE_BYTES,
-          requestLifetime,
-        );
-        serverContext.caller = caller;
-        const charge = budget.charge(accountOf(caller.id, 'incoming'), 0);
         try {
           if (method !== 'POST') {
+            await identifyCaller(endpoint, serverContext);
             checkPercentEncoding(url);
             return detach(await requestParser(request));
           }
-          const body = await readBody(request, maxBytes, charge, requestLifetime);
-          if (body.length > SMALL_INPUT_BYTES) await turns.wait(caller.id);
+          const body = await takeBody(serverContext, request);
           const type = headers.get('content-type') ?? '';
           // A plugin may bring a parser for other types, such as file uploads.
           if (/json|graphql|urlencoded/.test(type) && !isUtf8(body)) throw badRequest(NOT_UTF8);
@@ -118,13 +139,14 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
           throw error instanceof SyntaxError
             ? badRequest('"variables" and "extensions" must be JSON.')
             : error;
-        } finally {
-          charge.release();
         }
       });
     },
   };
 }
+
+/** A response has its socket to itself, and a stream is read only when that has room. */
+export const isWritable = (): boolean => true;
 
 /** Hands the operation of an HTTP request to `start`, in place of Yoga's own handler. */
 export function useHttpOperations(
@@ -147,13 +169,9 @@ export function useHttpOperations(
       }
       setParamsHandler(async ({ request, params, context: serverContext }) => {
         const context = Object.assign(serverContext, { request, params });
-        // The response has its socket to itself, and a stream is read only when that has room.
-        const outcome = await start({
-          context,
-          lifetime: context.requestLifetime,
-          isWritable: () => true,
-          admit,
-        });
+        const outcome =
+          context.progress.outcome ??
+          (await start({ context, lifetime: context.requestLifetime, isWritable, admit }));
         return outcome.kind === 'stream' ? outcome.stream : outcome.result;
       });
     },

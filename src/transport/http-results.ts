@@ -26,20 +26,27 @@ function withStatus(result: ExecutionResult, request: Request): ExecutionResult 
   return { ...result, extensions: { ...result.extensions, http: { status, headers } } };
 }
 
-/** Prepares a single result for Yoga to write, and charges for it until it has been sent. */
-export function useHttpResults({ sharedMemory, mask }: Endpoint): Plugin<object, HttpContext> {
+/** Charges for an answer until it has been sent. `caller` is missing if the request was refused before it was read. */
+export function chargeForAnswer(
+  { sharedMemory }: Endpoint,
+  { caller, requestLifetime }: HttpContext,
+  message: Message,
+): void {
+  if (message.isLarge && caller)
+    requestLifetime.onEnd(sharedMemory.use({}, message.memoryBytes, accountOf(caller.id, 'answers')).release);
+}
+
+/** Prepares a single result for Yoga to write. */
+export function useHttpResults(endpoint: Endpoint): Plugin<object, HttpContext> {
   return {
-    onResultProcess({ request, result, setResult, serverContext: { caller, requestLifetime } }): void {
+    onResultProcess({ request, result, setResult, serverContext }): void {
       if (Array.isArray(result) || isAsyncIterable(result)) return;
       // What a plugin's HTTP hook throws comes here unmasked.
       const isEncoded = result instanceof EncodedResult;
-      const masked = isEncoded || !result.errors ? result : { ...result, errors: result.errors.map(mask) };
+      const masked =
+        isEncoded || !result.errors ? result : { ...result, errors: result.errors.map(endpoint.mask) };
       const message = Message.of(masked);
-      // Each response has a copy of its own. `caller` is missing if the request was refused before it was read.
-      if (message.isLarge && caller)
-        requestLifetime.onEnd(
-          sharedMemory.use({}, message.memoryBytes, accountOf(caller.id, 'answers')).release,
-        );
+      chargeForAnswer(endpoint, serverContext, message);
       if (!isEncoded) setResult({ stringify: () => message.json, ...withStatus(masked, request) });
     },
   };

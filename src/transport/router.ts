@@ -11,6 +11,8 @@ import type { Services } from '../services.ts';
 import { type Controls, createAdminRoutes } from './admin.ts';
 import { Connections } from './connections.ts';
 import type { Endpoint } from './endpoint.ts';
+import type { HttpContext } from './http-context.ts';
+import { createDirectRoute } from './http-direct.ts';
 import { createMask } from './mask.ts';
 import { createOrigins } from './origins.ts';
 import { builtPages, createPages, type Page } from './pages.ts';
@@ -24,6 +26,8 @@ export interface RouterParts {
   readonly pump: Pump;
   readonly controls: Controls;
   readonly plugins: readonly Plugin[];
+  /** Plugins and resolvers are promised Yoga's `request`, which the direct route does not make. */
+  readonly hasResolvers: boolean;
   readonly pages: Readonly<Record<string, Page>>;
   /** Undefined until the gateway has started. */
   served(): Served | undefined;
@@ -63,7 +67,7 @@ function refuseUpgrade(stream: Duplex, refusal: ClientError): void {
 
 export function createRouter(
   services: Services,
-  { pump, controls, plugins, pages, served }: RouterParts,
+  { pump, controls, plugins, hasResolvers, pages, served }: RouterParts,
 ): Router {
   const { settings, log, registry } = services;
   const origins = createOrigins(settings);
@@ -80,8 +84,10 @@ export function createRouter(
     addressOf: origins.addressOf,
     mask: createMask(log),
   };
-  const { yoga, start, reviewAll } = createGraphqlServer(endpoint, () => served() as Served, plugins);
-  const upgradeToWebSocket = createWebSocketTransport(endpoint, start);
+  const { yoga, ...operations } = createGraphqlServer(endpoint, () => served() as Served, plugins);
+  const answerDirectly =
+    plugins.length > 0 || hasResolvers ? undefined : createDirectRoute(endpoint, operations);
+  const upgradeToWebSocket = createWebSocketTransport(endpoint, operations.start);
   const inOrder = createPipeline(endpoint);
 
   const pageAt = createPages({
@@ -104,7 +110,7 @@ export function createRouter(
     ],
   ]);
 
-  function graphql(request: IncomingMessage, response: ServerResponse): void {
+  async function graphql(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const refusal = origins.refusalOf(request) ?? (served() ? undefined : startingError());
     if (refusal) {
       respondError(response, refusalStatus(refusal), refusal);
@@ -112,7 +118,8 @@ export function createRouter(
     }
     const requestLifetime = new Lifetime();
     response.once('close', () => requestLifetime.release());
-    void yoga(request, response, { requestLifetime });
+    const context = { req: request, res: response, requestLifetime, progress: {} } as HttpContext;
+    if (!(await answerDirectly?.(context))) void yoga(request, response, context);
   }
 
   async function serve(route: Route, request: IncomingMessage, response: ServerResponse): Promise<void> {
@@ -126,7 +133,7 @@ export function createRouter(
 
   return {
     connections,
-    reviewAll,
+    reviewAll: operations.reviewAll,
     dispose: async () => yoga.dispose(),
     request(request, response): boolean {
       const path = pathOf(request);

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import {
   type DocumentNode,
   type ExecutionResult,
@@ -34,7 +35,11 @@ const EXECUTED_BYTES = 8 * 1024;
 /** An operation as a transport hands it over. */
 export interface OperationRequest {
   /** Becomes the context of plugins and resolvers. What the operation does not need is dropped from `params`. */
-  readonly context: { readonly caller: Caller; readonly params: OperationParams };
+  readonly context: {
+    readonly caller: Caller;
+    readonly req: IncomingMessage;
+    readonly params: OperationParams;
+  };
   /** The transport releases it when the client has gone or has been answered. That ends the operation. */
   readonly lifetime: Lifetime;
   /** Whether the socket has room for an answer. If not, `resume` is called when it has or the operation ends. */
@@ -69,6 +74,8 @@ function definitionIn(document: DocumentNode, name: string | undefined): Operati
 
 export interface Operations {
   readonly start: StartOperation;
+  /** What kind of operation this is, if its document is still known from an earlier request. */
+  knownKindOf(params: OperationParams): OperationTypeNode | undefined;
   /** Holds the running subscriptions against the rules of a schema that has just been loaded. */
   reviewAll(): void;
 }
@@ -214,6 +221,10 @@ export function createOperations(
 
   return {
     start,
+    knownKindOf({ query, operationName }): OperationTypeNode | undefined {
+      const document = documents.peek(query ?? '');
+      return document && getOperationAST(document, operationName)?.operation;
+    },
     reviewAll(): void {
       for (const admitted of running) review(admitted, served());
     },

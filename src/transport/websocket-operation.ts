@@ -1,4 +1,3 @@
-import type { Writable } from 'node:stream';
 import type { ExecutionResult, OperationTypeNode } from 'graphql';
 import type { WebSocket } from 'ws';
 import { Lifetime } from '../delivery/lifetime.ts';
@@ -7,7 +6,7 @@ import type { Sink } from '../delivery/pump.ts';
 import { ClientError } from '../errors.ts';
 import type { Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
-import { envelopeOf, writeFrame } from './frames.ts';
+import { envelopeOf, type FrameWriter } from './frames.ts';
 import type { OperationRequest, StartOperation } from './start-operation.ts';
 
 /** What the operations of one WebSocket share. */
@@ -15,22 +14,22 @@ export interface OperationHost {
   readonly endpoint: Endpoint;
   readonly socket: WebSocket;
   readonly connection: Connection;
-  /** Whether `permessage-deflate` has been agreed. */
-  readonly deflates: boolean;
+  readonly frames: FrameWriter;
   /** The running operations, by id. An operation removes itself when it ends. */
   readonly operations: Map<string, WebSocketOperation>;
 }
 
 /** Writes a message that has a payload, unless the socket has begun to close. */
-function send({ socket, connection, deflates }: OperationHost, envelope: string, payload: Message): void {
+function send({ socket, connection, frames }: OperationHost, envelope: string, payload: Message): void {
   if (socket.readyState !== socket.OPEN) return;
-  writeFrame(connection.stream, envelope, payload, deflates);
+  frames.write(envelope, payload);
   connection.chargeIfUnsent(payload);
 }
 
-export function sendText({ socket, connection }: OperationHost, message: object): void {
+export function sendText({ socket, connection, frames }: OperationHost, message: object): void {
+  if (socket.readyState !== socket.OPEN) return;
   const text = new Message(JSON.stringify(message));
-  socket.send(text.json);
+  frames.writeText(text.json);
   connection.chargeIfUnsent(text);
 }
 
@@ -51,8 +50,8 @@ export class WebSocketOperation implements Sink {
     host.operations.set(id, this);
   }
 
-  get socket(): Writable {
-    return this.host.connection.stream;
+  get socket(): FrameWriter {
+    return this.host.frames;
   }
 
   isClosing(): boolean {
@@ -77,10 +76,10 @@ export class WebSocketOperation implements Sink {
         this.#finish(outcome.result.errors);
       } else {
         const message = Message.of(outcome.result);
-        this.socket.cork();
-        send(this.host, this.#envelope, message);
-        this.end();
-        this.socket.uncork();
+        this.socket.gather(() => {
+          send(this.host, this.#envelope, message);
+          this.end();
+        });
       }
     } catch (error) {
       this.end(error);

@@ -10,6 +10,7 @@ import { Lifetime } from '../delivery/lifetime.ts';
 import { ClientError } from '../errors.ts';
 import type { Channel, Connection } from './connection.ts';
 import type { Endpoint } from './endpoint.ts';
+import { FrameWriter } from './frames.ts';
 import { identify, measureJson, requestBytes } from './request-memory.ts';
 import type { OperationParams } from './served.ts';
 import type { StartOperation } from './start-operation.ts';
@@ -40,6 +41,7 @@ export function closeSocket(socket: WebSocket, code: number, reason: string): vo
 export class WebSocketSession implements OperationHost, MessageHandler, Channel {
   readonly operations = new Map<string, WebSocketOperation>();
   readonly connection: Connection;
+  readonly frames: FrameWriter;
   readonly #lifetime = new Lifetime();
   readonly #reader: WebSocketReader;
   readonly #address: string;
@@ -66,6 +68,7 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
       timer: setTimeout(timeOut, settings.initTimeoutMs),
     };
     this.connection = connections.add(this, this.#address);
+    this.frames = new FrameWriter(stream, deflates);
     this.#reader = new WebSocketReader(endpoint, socket, this.connection, this);
     socket.on('ping', (data) => this.#answerPing(data));
     socket.on('pong', () => {
@@ -168,8 +171,10 @@ export class WebSocketSession implements OperationHost, MessageHandler, Channel 
       sendErrors(this, id, [new ClientError('RATE_LIMITED', message, { retryAfterMs: 1000 })]);
     } else {
       const { query, variables, operationName, extensions, documentId } = payload as OperationParams;
-      const params = { query, variables, operationName, extensions, ...(!query && { documentId }) };
-      const context = { ...this.#client, req: this.request, params };
+      const params: OperationParams = { query, variables, operationName, extensions };
+      if (!query) params.documentId = documentId;
+      const { caller, connectionParams } = this.#client;
+      const context = { caller, connectionParams, req: this.request, params };
       void new WebSocketOperation(this, id).run(this.start, context);
     }
   }

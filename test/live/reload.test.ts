@@ -232,7 +232,7 @@ test.each([
 test('subscribers to feeds and to choices are moved past the limits for newcomers too', async () => {
   const sdl = SCHEMA.replace(
     'count:',
-    'pick(by: By!): Int! @live(sql: "SELECT {by:SQL} * 1 FROM t")\ncount:',
+    'pick(by: By!): Int! @live(sql: "SELECT {by:SQL} * 1")\ncount:',
   ).concat(`enum By { ${[1, 2, 3, 4, 5, 6].map((n) => `N${n} @value(is: "${n}")`).join(' ')} }`);
   const { client, edit, add } = await start({
     sdl,

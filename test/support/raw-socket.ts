@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { WebSocket } from 'ws';
 
-/** A WebSocket that speaks graphql-ws by hand, for what a stock client would not do. */
+/** A WebSocket that speaks graphql-ws by hand, for what a stock client would not do. Unless told to, it does not compress. */
 export async function rawSocket(url: string, { initialise = true, ...options } = {}) {
-  const socket = new WebSocket(url, 'graphql-transport-ws', options);
+  const socket = new WebSocket(url, 'graphql-transport-ws', { perMessageDeflate: false, ...options });
   const messages = [];
   const closed = new Promise<number>((resolve) => socket.on('close', resolve));
   socket.on('message', (data) => messages.push(JSON.parse(String(data)))).on('error', () => {});

@@ -6,8 +6,16 @@ const DAY = /^\d{4}-\d\d-\d\d$/;
 const TIME =
   /^(\d{4}-\d\d-\d\d)[T ]([01]\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,30}))?)?(?:Z|([+-])([01]\d|2[0-3])(?::?([0-5]\d))?)$/i;
 
+/** The rows of one insert are mostly of one day. */
+let latest = { day: '', startMs: Number.NaN };
+
 /** When a day starts in UTC, or NaN if the calendar has no such day. */
 function startOfDayMs(day: string): number {
+  if (day !== latest.day) latest = { day, startMs: readDay(day) };
+  return latest.startMs;
+}
+
+function readDay(day: string): number {
   const [year, month, date] = [+day.slice(0, 4), +day.slice(5, 7), +day.slice(8)];
   // Date.UTC takes the year 26 for 1926, and rolls 31 February over into March.
   if (year < 100 || month < 1 || month > 12 || date < 1) return Number.NaN;
@@ -31,8 +39,9 @@ export function bindTime(
   finerTimes: FinerTimes,
 ): Bound {
   const match = typeof value === 'string' ? TIME.exec(value) : null;
-  const [, day = '', hour = 0, minute = 0, second = 0, digits = '', sign, zoneHour = 0, zoneMinute = 0] =
-    match ?? [];
+  // Taken by position, as an iterator would cost more than all the rest.
+  const { 1: day = '', 2: hour = 0, 3: minute = 0, 4: second = 0, 5: digits = '' } = match ?? [];
+  const { 6: sign, 7: zoneHour = 0, 8: zoneMinute = 0 } = match ?? [];
   const zoneMinutes = (sign === '-' ? -1 : 1) * (+zoneHour * 60 + +zoneMinute);
   const epochMs = startOfDayMs(day) + ((+hour * 60 + +minute - zoneMinutes) * 60 + +second) * 1000;
   if (Number.isNaN(epochMs)) expected('an ISO 8601 time with a zone, such as 2026-11-11T08:00:00Z');
