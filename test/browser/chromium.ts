@@ -16,7 +16,8 @@ afterAll(() => browser.close());
 
 /** A page in a fresh profile. The test fails if the page throws, or asks for anything beyond loopback. */
 export async function open(url: string, viewport = { width: 1600, height: 900 }) {
-  const page = await browser.newPage({ viewport });
+  const context = await browser.newContext({ viewport });
+  const page = await context.newPage();
   const faults: string[] = [];
   const isOutside = ({ hostname }: URL) => hostname !== '127.0.0.1';
   await page.route(isOutside, (route) => {
@@ -26,7 +27,7 @@ export async function open(url: string, viewport = { width: 1600, height: 900 })
   page.on('websocket', (socket) => isOutside(new URL(socket.url())) && faults.push(`opened ${socket.url()}`));
   page.on('pageerror', (error) => faults.push(error.stack || error.message));
   onTestFinished(async () => {
-    await page.close();
+    await context.close();
     expect(faults).toEqual([]);
   });
   await page.goto(url);

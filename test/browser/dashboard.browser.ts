@@ -23,6 +23,20 @@ const itemsIn = (page: Page, panel: string) =>
         .map((row) => `${row.firstChild?.textContent} ${row.lastChild?.textContent}`),
     );
 
+/** The figures that are cut off or tiny. */
+const unreadableIn = (page: Page) =>
+  page.locator('section :is(h2, p, b, dd, dt, small)').evaluateAll((all) =>
+    all
+      .filter((node) => {
+        const range = document.createRange();
+        range.selectNodeContents(node);
+        const [own, panel] = [range.getBoundingClientRect(), node.closest('section').getBoundingClientRect()];
+        const isCut = own.right > panel.right || own.bottom > panel.bottom;
+        return isCut || Number.parseFloat(getComputedStyle(node).fontSize) < 12;
+      })
+      .map((node) => node.textContent),
+  );
+
 test('the demo command fills every panel, and its figures keep rising', async () => {
   const folder = makeFolder();
   const demo = await startCommand(['demo'], { cwd: folder.path });
@@ -52,9 +66,17 @@ test('the demo command fills every panel, and its figures keep rising', async ()
   expect(Math.max(...bottoms)).toBeLessThan(900);
   await photograph(page, 'dashboard');
 
-  await page.setViewportSize({ width: 390, height: 844 });
-  await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(390);
-  await photograph(page, 'dashboard-phone');
+  for (const [width, height] of [
+    [820, 1180],
+    [844, 390],
+    [390, 844],
+    [1200, 700],
+  ]) {
+    await page.setViewportSize({ width, height });
+    await expect.poll(() => page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
+    await expect.poll(() => unreadableIn(page)).toEqual([]);
+    await photograph(page, `dashboard-${width}`);
+  }
 
   // A table that deduplicates would drop the second paste without a word.
   const paste = () =>
@@ -132,6 +154,36 @@ describe('with orders that the test writes', () => {
     await expect.poll(() => itemsIn(page, '#regions')).toEqual(['<i>华东</i> $700', 'Europe $500']);
   });
 
+  test('the regions add up however many there are, and an order from the future leaves the chart alone', async () => {
+    const page = await openAfterTwoOrders();
+    await sell([3, 4, 5, 6, 7].map((n) => `('R${n}', 1, ${10 * (8 - n)})`).join());
+    await textOf(page, '#revenue').toBe('$2,650');
+    await expect
+      .poll(() => itemsIn(page, '#regions'))
+      .toEqual(['Asia $2,000', 'Europe $500', 'R3 $50', 'R4 $40', 'R5 $30', '2 others $30']);
+    await clickhouse.sql(
+      "INSERT INTO orders (ts, region, product_id, amount) VALUES (now() + INTERVAL 9 HOUR, 'Asia', 1, 7)",
+    );
+    await textOf(page, '#revenue').toBe('$2,657');
+    const { data } = await post(gateway.url, '{ salesPerMinute { minute } }');
+    expect(data.salesPerMinute.length).toBeLessThanOrEqual(2);
+  });
+
+  test('after a restart with other orders it shows only those, and the added subscribers are back', async () => {
+    const page = await openAfterTwoOrders();
+    await page.getByRole('button', { name: 'Add 100' }).click();
+    await textOf(page, '#subscribers').toBe('104');
+    network.cut();
+    await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(0);
+    await clickhouse.sql('TRUNCATE TABLE orders');
+    await sell("('Europe', 2, 3000)");
+    await gateway.notify('orders');
+    network.restore();
+    await textOf(page, '#status').toBe('Live');
+    await expect.poll(() => itemsIn(page, '#feed')).toEqual(['Espresso machine $3,000']);
+    await expect.poll(() => gateway.metric('livehouse_subscribers')).toBe(104);
+  });
+
   test('promise 5: it says Stale while ClickHouse is down, keeps its figures, and recovers', async () => {
     const page = await openAfterTwoOrders();
     await clickhouse.kill();
@@ -148,7 +200,7 @@ describe('with orders that the test writes', () => {
     const page = await openAfterTwoOrders();
     network.cut();
     await textOf(page, '#status').toBe('Disconnected');
-    expect(await page.locator('section:not(.stale)').count()).toBe(0);
+    await expect.poll(() => page.locator('section:not(.stale)').count()).toBe(0);
     await photograph(page, 'dashboard-disconnected');
 
     await sell("('Europe', 2, 3000)");
