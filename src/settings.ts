@@ -103,7 +103,7 @@ export const SETTINGS = {
   maxOperations: count.prefault(200).describe('Operations at once on one WebSocket'),
   maxInstances: count.prefault(100_000).describe('Instances in use'),
   maxClientInstances: count.prefault(1000).describe('Instances in use that one client started'),
-  maxRequestBytes: size.prefault('4mb').describe('The size of a request body or WebSocket frame'),
+  maxRequestBytes: size.prefault('4mb').describe('The size of a request body or WebSocket message'),
   maxDepth: count.prefault(20).describe('How deeply a document may nest its fields'),
   maxAliases: count.prefault(100).describe('Aliases in a document'),
   maxTokens: count.prefault(5000).describe('Tokens in a document'),

@@ -11,11 +11,11 @@ import { makeFolder, runCommand, startCommand } from '../support/command.ts';
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PROGRAM = `
 import { createGateway, type Gateway } from 'livehouse';
-import { applyUpdate } from 'livehouse/client';
+import { watchLive } from 'livehouse/client';
 
 const gateway: Gateway = await createGateway({ clickhouseUrl: process.argv[2], port: 0, logLevel: 'silent' });
 const { data } = await (await fetch(gateway.url + '?query={answer}')).json();
-console.log(data.answer, typeof applyUpdate, import.meta.resolve('livehouse/livehouse.graphql'));
+console.log(data.answer, typeof watchLive, import.meta.resolve('livehouse/livehouse.graphql'));
 await gateway.close();
 // @ts-expect-error The options are typed.
 export const misuse = () => createGateway({ port: [] });
@@ -118,7 +118,7 @@ describe.each([
   } else {
     test('runs the demo, with its pages', async () => {
       const { url } = await start('demo');
-      for (const path of ['/', '/dashboard.js', '/graphql', '/playground.js']) {
+      for (const path of ['/', '/dashboard.js', '/graphql', '/playground.js', '/livehouse.js']) {
         expect((await fetch(new URL(path, url), { headers: { accept: 'text/html' } })).status).toBe(200);
       }
       const client = wsClient(url);
