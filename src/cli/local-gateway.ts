@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { loadCatalog } from '../catalog/load-catalog.ts';
 import { connect } from '../clickhouse/connect.ts';
+import { OperatorError } from '../errors.ts';
 import { createGateway, type Gateway, type GatewayOptions } from '../gateway.ts';
 import { planCatalog } from '../plans/plan-catalog.ts';
 import { readSettings } from '../settings.ts';
@@ -28,9 +29,10 @@ export async function startLocalGateway(
     try {
       const plans = await describePlans(database, await planCatalog(database, loadCatalog(schema)));
       return { id: randomUUID(), plans: Object.fromEntries(plans) };
-    } catch {
-      // The folder has a bad edit, which `dev` has printed, or ClickHouse is down.
-      return { id: randomUUID(), plans: {} };
+    } catch (error) {
+      // A bad edit stays until the next reload, and `dev` has printed it. An outage may pass sooner.
+      if (!(error instanceof OperatorError)) described = undefined;
+      return { id: '', plans: {} };
     } finally {
       await database.close();
     }

@@ -5,7 +5,7 @@ import { type Logger, pino } from 'pino';
 import { OperatorError } from '../errors.ts';
 import { readSettings, type SettingsInput } from '../settings.ts';
 import { explain } from './explain.ts';
-import { type Defer, withCleanUp } from './lifetime.ts';
+import { type Defer, FOREVER, withCleanUp } from './lifetime.ts';
 import { startWorkers } from './workers/parent.ts';
 import { joinWorkers } from './workers/worker.ts';
 
@@ -14,6 +14,7 @@ const MAX_WORKERS = 256;
 /** One gateway, or the workers. */
 interface Serving {
   readonly url: string;
+  readonly failed?: Promise<unknown>;
   reload(): unknown;
 }
 
@@ -30,6 +31,10 @@ export async function serve({ workers, ...input }: SettingsInput & { workers?: s
   const place = count && cluster.isWorker ? joinWorkers() : undefined;
   // Listened for from the start, so that an early SIGHUP waits its turn and does not end the process.
   const hangUps = on(process, 'SIGHUP');
+
+  async function reloadOnHangUps({ reload }: Serving): Promise<void> {
+    for await (const _ of hangUps) await reload();
+  }
 
   async function startGateway(log: Logger, defer: Defer): Promise<Serving> {
     const { createGateway } = await import('../gateway.ts');
@@ -53,7 +58,7 @@ export async function serve({ workers, ...input }: SettingsInput & { workers?: s
       const serving = await (count && !place ? startWorkers(count, log, defer) : startGateway(log, defer));
       if (place) place.started(serving.url);
       else console.error(`Livehouse is serving ${serving.url}`);
-      for await (const _ of hangUps) await serving.reload();
+      await Promise.race([reloadOnHangUps(serving), serving.failed ?? FOREVER]);
     },
     ['SIGINT', 'SIGTERM'],
   );

@@ -1,3 +1,5 @@
+import { keyOf } from './document.ts';
+
 /** The fields of a `vUpdates` message that carry a diff. Select them all. */
 export interface Diff<Row, Key extends keyof Row> {
   readonly version: number;
@@ -38,11 +40,7 @@ export function applyUpdate<Row extends object, Key extends keyof Row>(
     throw new GapError(`Version ${version} follows ${baseVersion}, but ${held?.version ?? 'none'} is held.`);
   }
 
-  const idOf = (row: Pick<Row, Key>): string => {
-    const missing = key.find((field) => row[field] === undefined);
-    if (missing) throw new TypeError(`applyUpdate needs the key field ${String(missing)} to be selected.`);
-    return JSON.stringify(key.map((field) => row[field]));
-  };
+  const idOf = (row: Pick<Row, Key>): string => keyOf(row, key);
   const rows = new Map([...held.rows, ...upserts].map((row) => [idOf(row), row]));
   for (const row of deletes) rows.delete(idOf(row));
   const find = (row: Pick<Row, Key>): Row => {

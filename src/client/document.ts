@@ -1,3 +1,5 @@
+import type { Payload } from './socket.ts';
+
 /**
  * An operation: its text, a parsed document, or what GraphQL Code Generator makes of it. `__apiType` is how a
  * `TypedDocumentNode` and a `TypedDocumentString` carry their types.
@@ -15,9 +17,30 @@ export function textOf(document: string | object): string {
   return typeof document === 'object' && 'kind' in document ? print(document) : String(document);
 }
 
-/** The text without its strings and comments, for patterns to search. */
-export function codeOf(text: string): string {
-  return text.replace(/"""(?:\\"""|[\s\S])*?"""|"(?:\\.|[^"\\])*"|#.*/g, '""');
+/** One operation and the fragments that it uses, without strings and comments, for patterns to search. */
+export function codeOf({ query, operationName }: Payload): string {
+  const code = query.replace(/"""(?:\\"""|[\s\S])*?"""|"(?:\\.|[^"\\])*"|#.*/g, ' ');
+  const definitions: string[] = [];
+  let [start, depth] = [0, 0];
+  for (const { 0: bracket, index } of code.matchAll(/[{}()]/g)) {
+    depth += '{('.includes(bracket) ? 1 : -1;
+    if (depth > 0 || bracket !== '}') continue;
+    definitions.push(code.slice(start, index + 1));
+    start = index + 1;
+  }
+  const find = (head: string): string =>
+    definitions.find((one) => new RegExp(`^[\\s,]*${head}`).test(one)) ?? '';
+  const used = new Set([find(operationName ? `subscription\\s+${operationName}\\b` : 'subscription')]);
+  for (const definition of used)
+    for (const [, name] of definition.matchAll(/\.\.\.\s*(\w+)/g)) used.add(find(`fragment\\s+${name}\\b`));
+  return [...used].join(' ');
+}
+
+/** Tells rows apart by these fields. */
+export function keyOf<Row>(row: Row, fields: readonly (keyof Row)[]): string {
+  const missing = fields.find((field) => row[field] === undefined);
+  if (missing) throw new TypeError(`The key field "${String(missing)}" is not selected.`);
+  return JSON.stringify(fields.map((field) => row[field]));
 }
 
 /** The `print` of graphql-js would add more to a bundle than all the rest of this client. */

@@ -1,4 +1,4 @@
-import { codeOf, type Document, type FieldOf, textOf } from './document.ts';
+import { codeOf, type Document, type FieldOf, keyOf, textOf } from './document.ts';
 import type { Payload, Result, SocketClient } from './socket.ts';
 import { callSafely, createStore, type Store, valueIn, type WatchOptions } from './store.ts';
 
@@ -31,20 +31,13 @@ export type FeedOptions<Row, Variables = Record<string, unknown>> = WatchOptions
 
 /** Gives the way to make a payload resume from a message's cursor, unless the operation has no variable for that. */
 function resumerOf(payload: Payload): ((value: unknown) => string | undefined) | undefined {
-  const variable = /\bafter\s*:\s*\$(\w+)/.exec(codeOf(payload.query))?.[1];
+  const variable = /\bafter\s*:\s*\$(\w+)/.exec(codeOf(payload))?.[1];
   if (!variable) return undefined;
   return (value) => {
     const cursor = (value as { cursor?: string } | null)?.cursor;
     if (cursor) payload.variables = { ...payload.variables, [variable]: cursor };
     return cursor;
   };
-}
-
-function keyOf<Row>(row: Row, key: NonNullable<FeedOptions<Row>['key']>): string {
-  if (typeof key === 'function') return JSON.stringify(key(row));
-  const missing = key.find((field) => row[field] === undefined);
-  if (missing) throw new TypeError(`The key field "${missing}" is not selected.`);
-  return JSON.stringify(key.map((field) => row[field]));
 }
 
 /**
@@ -71,7 +64,7 @@ export function watchFeed<Data = unknown, Variables = Record<string, unknown>>(
   /** Within one subscription the gateway repeats nothing, so there equal keys are different rows. */
   function isNew(row: Row): boolean {
     if (!key) return true;
-    const id = keyOf(row, key);
+    const id = typeof key === 'function' ? JSON.stringify(key(row)) : keyOf(row, key);
     if ((newer.get(id) ?? older.get(id) ?? subscription) !== subscription) return false;
     if (newer.size === KEPT_KEYS) [older, newer] = [newer, new Map()];
     newer.set(id, subscription);
@@ -91,7 +84,7 @@ export function watchFeed<Data = unknown, Variables = Record<string, unknown>>(
       : before.concat(rows).slice(Math.max(0, before.length + rows.length - keep));
   }
 
-  return createStore(client, { initial: [], payload, read }, options);
+  return createStore(client, { initial: [], payload, read, isFeed: true }, options);
 }
 
 /**

@@ -1,6 +1,6 @@
 import { applyUpdate, type Diff, type Held } from './diffs.ts';
 import { codeOf, type Document, type FieldOf, textOf } from './document.ts';
-import type { SocketClient } from './socket.ts';
+import type { Payload, SocketClient } from './socket.ts';
 import { createStore, isEnvelope, type Store, type WatchOptions } from './store.ts';
 
 const DIFF_FIELDS = ['version', 'baseVersion', 'upserts', 'deletes', 'order'] as const;
@@ -17,8 +17,8 @@ export type ValueOf<Data> = unknown extends Data
       : FieldOf<Data>;
 
 /** The fields that `deletes` selects are the view's key. */
-function keyIn(query: string): string[] {
-  const selection = /\bdeletes\s*{([\w\s,:"]*)}/.exec(codeOf(query))?.[1];
+function keyIn(payload: Payload): string[] {
+  const selection = /\bdeletes\s*{([\w\s,:]*)}/.exec(codeOf(payload))?.[1];
   if (!selection) throw new TypeError('Select the key fields in "deletes" by name, without a fragment.');
   return selection.replace(/:\s*\w+/g, '').match(/\b(?!__)\w+/g) ?? [];
 }
@@ -30,16 +30,18 @@ export function watchLive<Data = unknown, Variables = Record<string, unknown>>(
   options: WatchOptions<NoInfer<Variables>> = {},
 ): Store<ValueOf<Data> | undefined> {
   const { operationName, variables } = options as WatchOptions;
-  const query = textOf(document);
+  const payload = { query: textOf(document), operationName, variables };
+  let key: string[] | undefined;
   let held: Held<Row> | undefined;
 
   function read(value: unknown): unknown {
     if (!isEnvelope(value)) return value;
     if (!DIFF_FIELDS.every((field) => field in value)) return 'data' in value ? value.data : value;
-    held = applyUpdate(held, value as unknown as Diff<Row, string>, keyIn(query));
+    key ??= keyIn(payload);
+    held = applyUpdate(held, value as unknown as Diff<Row, string>, key);
     return held.rows;
   }
 
-  const reader = { initial: undefined, payload: { query, operationName, variables }, read };
+  const reader = { initial: undefined, payload, read };
   return createStore(client, reader, options) as Store<ValueOf<Data> | undefined>;
 }

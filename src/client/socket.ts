@@ -26,7 +26,7 @@ export interface Sink {
 export interface SocketClient {
   subscribe(payload: Payload, sink: Sink): () => void;
   on(
-    event: 'connecting' | 'connected' | 'message' | 'closed' | 'error',
+    event: 'connecting' | 'opened' | 'connected' | 'message' | 'closed' | 'error',
     listener: (detail: unknown) => void,
   ): () => void;
   terminate(): void;
@@ -40,6 +40,9 @@ export interface SocketListener {
 
 /** A socket that has been silent for this long gets a ping. One that stays so for as long again is given up. */
 const SILENCE_MS = 5000;
+/** A large message looks like silence too. So for this long after a socket was given up, the next gets twice the time. */
+const PATIENT_MS = 120_000;
+const LONGEST_PATIENCE_MS = 60_000;
 const FORBIDDEN = 4403;
 const TERMINATED = 4499;
 
@@ -53,7 +56,11 @@ export function watchSocket(client: SocketClient, listener: SocketListener): () 
 }
 
 export function reasonOf(event: unknown): LiveError | undefined {
-  const { code, reason, message = reason } = event as { code?: number; reason?: string; message?: string };
+  const {
+    code,
+    reason,
+    message = reason,
+  } = (event ?? {}) as { code?: number; reason?: string; message?: string };
   if (!message || code === 1000) return undefined;
   if (code === TERMINATED) return { message: 'The gateway does not answer.' };
   return code === FORBIDDEN ? { message, extensions: { code: 'UNAUTHENTICATED' } } : { message };
@@ -64,27 +71,44 @@ function startWatching(client: SocketClient): Set<SocketListener> {
   const listeners = new Set<SocketListener>();
   let timer: ReturnType<typeof setTimeout> | undefined;
   let heardAtMs = 0;
+  let patience = { forMs: SILENCE_MS, untilMs: 0 };
   // If the client was connected before, its socket is out of reach. But any answer shows life, even a refusal.
-  let ping = (): unknown =>
-    client.subscribe({ query: '{ __typename }' }, { next() {}, error() {}, complete() {} });
+  let ping = (): void => {
+    const stop: () => void = client.subscribe(
+      { query: '{ __typename }' },
+      { next() {}, error: () => stop(), complete() {} },
+    );
+  };
 
   function expect(withinMs: number, otherwise: () => void): void {
     const sinceMs = heardAtMs;
     clearTimeout(timer);
     timer = setTimeout(() => (heardAtMs === sinceMs ? otherwise() : awaitMessage()), withinMs);
   }
-  const giveUp = (): void => (listeners.size > 0 ? client.terminate() : awaitMessage());
+  const patienceMs = (): number => (performance.now() < patience.untilMs ? patience.forMs : SILENCE_MS);
+  function giveUp(): void {
+    if (listeners.size > 0) {
+      patience = {
+        forMs: Math.min(2 * patienceMs(), LONGEST_PATIENCE_MS),
+        untilMs: performance.now() + PATIENT_MS,
+      };
+      client.terminate();
+    } else awaitMessage();
+  }
   const awaitMessage = (): void =>
     expect(Math.max(0, heardAtMs + SILENCE_MS - performance.now()) || SILENCE_MS, () => {
       if (listeners.size > 0) ping();
-      expect(SILENCE_MS, giveUp);
+      expect(patienceMs(), giveUp);
     });
   const lost = (event: unknown): void => {
     clearTimeout(timer);
     for (const listener of [...listeners]) listener.lost(reasonOf(event));
   };
 
-  client.on('connecting', () => expect(2 * SILENCE_MS, giveUp));
+  const awaitGreeting = (): void => expect(2 * SILENCE_MS, giveUp);
+  // Outside a page it may be a socket of `ws`, which throws uncaught if it is closed before it has opened.
+  client.on('connecting', () => ('document' in globalThis ? awaitGreeting() : clearTimeout(timer)));
+  client.on('opened', awaitGreeting);
   client.on('connected', (socket) => {
     ping = () => (socket as { send(text: string): void }).send('{"type":"ping"}');
     awaitMessage();

@@ -13,7 +13,7 @@ export interface State<Data> {
   readonly data: Data;
   /** False only while the gateway is connected and vouches for `data`. */
   readonly stale: boolean;
-  /** Those of the last message, or why the connection or the subscription has ended. */
+  /** Those of the last message, or why the connection or the subscription has ended. That a feed has left out rows stays. */
   readonly errors: readonly LiveError[];
   /** `closed` is for good: the gateway has refused the operation, or nobody listens to the store. */
   readonly connection: 'connecting' | 'connected' | 'reconnecting' | 'paused' | 'closed';
@@ -41,6 +41,7 @@ export interface Reader<Data> {
   readonly initial: Data;
   /** It is sent again as it is then, whenever the subscription starts anew. */
   readonly payload: Payload;
+  readonly isFeed?: boolean;
   /** Gives the data after a message whose root field has this value. `isFirst` is true once after each new start. */
   read(value: unknown, data: Data, isFirst: boolean): Data;
 }
@@ -92,6 +93,7 @@ export function createStore<Data>(
   /** Ends the subscription, or the wait for the next try. */
   let stop: (() => void) | undefined;
   let retries = 0;
+  let leftOut: readonly LiveError[] = [];
 
   function set(changes: Partial<State<Data>>): void {
     state = { ...state, ...changes };
@@ -150,11 +152,12 @@ export function createStore<Data>(
         const data = result.data ? reader.read(valueIn(result), state.data, isFirst) : state.data;
         isFirst &&= !result.data;
         retries = 0;
+        if (reader.isFeed && result.data && result.errors) leftOut = result.errors;
         if (isCurrent)
           set({
             data,
             stale: !result.data || isStale(result),
-            errors: result.errors ?? [],
+            errors: result.errors ?? leftOut,
             connection: 'connected',
           });
       } catch (error) {

@@ -1,4 +1,4 @@
-import type { Dispatcher } from './dispatcher.ts';
+import { type Dispatcher, SLICE_MS } from './dispatcher.ts';
 
 /** A socket that several subscriptions write to. */
 export interface Gatherer {
@@ -34,10 +34,16 @@ export class Outlet {
     const first = this.#first;
     const others = this.#others;
     this.#first = this.#others = undefined;
-    if (others) {
-      this.socket.gather(() => {
-        for (const task of [first, ...others]) task?.();
-      });
-    } else first?.();
+    if (first && others) this.socket.gather(() => this.#runAll([first, ...others]));
+    else first?.();
   };
+
+  /** A socket with very many subscriptions gets a slice, and then goes to the end of the queue. */
+  #runAll(tasks: readonly (() => void)[]): void {
+    const endMs = performance.now() + SLICE_MS;
+    for (const task of tasks) {
+      if (performance.now() < endMs) task();
+      else this.enqueue(task);
+    }
+  }
 }

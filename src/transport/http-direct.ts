@@ -12,8 +12,9 @@ import type { Operations } from './start-operation.ts';
 // repeats a query or mutation, and gets no error. At the first thing that is unusual, Yoga takes over, with the body
 // or the outcome so far. Every refusal and every other status is therefore Yoga's.
 
-const JSON_BODY = /^application\/json(; ?charset=utf-8)?$/i;
-const ACCEPTED = /^(?:\*\/\*$|application\/(json|graphql-response\+json)(?:[,;]|$))/;
+const JSON_BODY = /^application\/json(; ?charset=(utf|UTF)-8)?$/;
+const ACCEPTED =
+  /^(?:\*\/\*$|application\/(json|graphql-response\+json)(?:; ?charset=utf-8)?(?:,|; ?q=[\d.]+,|$))/;
 
 const isObject = (value: unknown): boolean => value instanceof Object && !Array.isArray(value);
 const PARAMS: Readonly<Record<string, (value: unknown) => boolean>> = {
@@ -48,22 +49,29 @@ export function createDirectRoute(endpoint: Endpoint, { start, knownKindOf }: Op
       : undefined;
   }
 
+  /** A function of its own, so that no frame which waits for the answer refers to the body. */
+  function readParams(context: HttpContext): Promise<OperationParams | undefined> {
+    context.progress.body = readBody(endpoint, context, context.req);
+    return context.progress.body.then(paramsIn).catch(() => undefined);
+  }
+
   return async (context) => {
     const { req, res, progress, requestLifetime: lifetime } = context;
     const type = req.method === 'POST' && answerTypeFor(req.headers);
     if (!type) return false;
-    progress.body = readBody(endpoint, context, req);
-    const params = await progress.body.then(paramsIn).catch(() => undefined);
+    const params = await readParams(context);
     const kind = params && knownKindOf(params);
     if (!params || !kind || kind === 'subscription') return false;
 
+    // The body is no longer charged for.
+    progress.body = undefined;
     const outcome = await start({
       context: { caller: context.caller, req, params },
       lifetime,
       isWritable,
       admit() {},
     });
-    progress.outcome = outcome;
+    progress.done = { params, outcome };
     if (outcome.kind !== 'result' || outcome.result.errors) return false;
     const message = Message.of(outcome.result);
     chargeForAnswer(endpoint, context, message);

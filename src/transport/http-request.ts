@@ -119,6 +119,7 @@ export function useRequestReading(endpoint: Endpoint): Plugin<object, HttpContex
       if (!requestParser) return;
 
       setRequestParser(async () => {
+        if (serverContext.progress.done) return serverContext.progress.done.params;
         try {
           if (method !== 'POST') {
             await identifyCaller(endpoint, serverContext);
@@ -170,7 +171,7 @@ export function useHttpOperations(
       setParamsHandler(async ({ request, params, context: serverContext }) => {
         const context = Object.assign(serverContext, { request, params });
         const outcome =
-          context.progress.outcome ??
+          context.progress.done?.outcome ??
           (await start({ context, lifetime: context.requestLifetime, isWritable, admit }));
         return outcome.kind === 'stream' ? outcome.stream : outcome.result;
       });

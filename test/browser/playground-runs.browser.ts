@@ -47,7 +47,7 @@ test("diffs are applied and a feed's rows gathered, beside a list of what arrive
   );
   await press(page, 'Run');
   await textOf(page, STATE).toBe('Live');
-  await addTab(page, 'subscription feed { newHits { shop } }');
+  await addTab(page, 'subscription feed { ...F } fragment F on Subscription { newHits { shop } }');
   await press(page, 'Run');
   await textOf(page, STATE).toBe('Live');
   await press(page, 'Table');

@@ -99,6 +99,26 @@ test('a worker that dies is replaced, and no counter falls', async () => {
   expect(await serve.metric('livehouse_messages_total')).toBe(all.flatMap(({ results }) => results).length);
 });
 
+test('a frozen worker is replaced, and all then serve the schema that the new one has read', async () => {
+  const serve = await start();
+  const all = await serve.watchers(4);
+  const [frozen] = await serve.pids();
+  serve.folder.write('views.graphql', SCHEMA.replace('* 1', '+ 7'));
+  process.kill(frozen, 'SIGSTOP');
+  await serve.prints(/"signal":"SIGKILL".*a worker has ended/);
+  await Promise.all(all.map((one) => one.shows(7)));
+});
+
+test('the parent ends when no worker is left and none will start', async () => {
+  const serve = await start();
+  serve.folder.write('views.graphql', 'type {');
+  for (const pid of await serve.pids()) process.kill(pid, 'SIGKILL');
+  expect(await serve.ended).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/No worker is left.*\n$/),
+  });
+});
+
 test('no worker outlives a parent that is killed', async () => {
   const serve = await start();
   const pids = await serve.pids();

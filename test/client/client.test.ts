@@ -211,6 +211,51 @@ test('a feed that cannot resume is refused, unless it may start afresh', async (
   await log.state().toEqual(live(numbers(3, 4)));
 });
 
+test('of several operations in a document, only the chosen one counts', async () => {
+  const { network, socket, add } = await start();
+  const document = `
+    subscription Other($a: String = "}") { logUpdates(after: $a) { cursor data { n } } }
+    subscription OtherDiffs { topUpdates { deletes { other: n } } } # subscription Log { }
+    subscription Log($b: String) { ...Rows }
+    fragment Rows on Subscription { logUpdates(after: $b) { cursor data { n } } }
+    ${DIFFS.replace('subscription', 'subscription Top')}`;
+  const log = follow(watchFeed(socket, document, { operationName: 'Log', key: ['n'] }));
+  const top = follow(watchLive(socket, document, { operationName: 'Top' }));
+  await log.state().toEqual(live([]));
+  await add(1);
+  await top.state().toEqual(live([{ id: 1, twice: 2 }]));
+  network.cut();
+  await add(2);
+  network.restore();
+  await log.state().toEqual(live(numbers(1, 2)));
+});
+
+test('that a feed has left out a row stays in its errors', async () => {
+  const { socket, add } = await start();
+  const log = follow(watchFeed(socket, FEED.replace('{ n }', '{ n twice }'), { key: ['n'] }));
+  await log.state().toEqual(live([]));
+  const errors = [{ message: expect.stringMatching(/left out/) }];
+  await add(2_000_000_000);
+  await log.state().toMatchObject({ data: [], stale: false, errors });
+  await add(1);
+  await log.state().toMatchObject({ data: [{ n: 1 }], stale: false, errors });
+});
+
+test('in Node, a gateway that freezes before the handshake is waited for', async () => {
+  const { network, socket } = await start();
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const terminate = vi.spyOn(socket, 'terminate');
+  network.blackhole();
+  const count = follow(watchLive(socket, 'subscription { count }'));
+  await vi.advanceTimersByTimeAsync(60_000);
+  vi.useRealTimers();
+  expect(terminate).not.toHaveBeenCalled();
+  network.cut();
+  network.restore();
+  await count.state().toEqual(live(0));
+});
+
 describe('for other libraries', () => {
   test('the Apollo recipe loses no row of a feed when tokens expire', async () => {
     const { url, add } = await start({ jwtSecret: JWT_SECRET });

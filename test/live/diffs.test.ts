@@ -63,7 +63,7 @@ describe('applyUpdate', () => {
     expect(() => applyUpdate({ version: 4, rows: [] }, { ...diff, order: undefined }, ['id'])).toThrow(
       /order/,
     );
-    expect(() => applyUpdate({ version: 4, rows: [{ name: 'a' }] }, diff, ['id'])).toThrow(/key field id/);
+    expect(() => applyUpdate({ version: 4, rows: [{ name: 'a' }] }, diff, ['id'])).toThrow(/key field "id"/);
   });
 });
 

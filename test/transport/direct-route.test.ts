@@ -42,6 +42,10 @@ const HEADERS = [
   { accept: 'application/json, text/event-stream' },
   { accept: 'application/jsonl' },
   { 'content-type': 'application/json; charset=UTF-8' },
+  { 'content-type': 'Application/JSON' },
+  { accept: 'application/json;charset=latin1' },
+  { accept: 'application/graphql-response+json; charset=utf-8' },
+  { accept: 'application/json;q=0.5, application/graphql-response+json' },
   { origin: 'https://app.example' },
   { authorization: 'Bearer bad' },
 ];

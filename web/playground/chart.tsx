@@ -10,7 +10,7 @@ import {
   Tooltip,
 } from 'chart.js';
 import { type ReactNode, useEffect, useRef, useState } from 'react';
-import { isNumeric, type Table } from './tables.ts';
+import { isNumeric, isTime, type Table } from './tables.ts';
 
 Chart.register(
   BarController,
@@ -24,7 +24,6 @@ Chart.register(
 );
 
 const COLOUR = '#3467d6';
-const isTime = (value: unknown): boolean => typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value);
 const isId = (column: string): boolean => /(^|\.)id$|Id$/.test(column);
 
 /** One numeric column of a table: as a line if the table has times, and otherwise as bars. */

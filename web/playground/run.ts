@@ -2,7 +2,7 @@ import type { GraphQLSchema } from 'graphql';
 import { type Result, type State, type Store, watchFeed, watchLive } from 'livehouse/client';
 import { openSocket, post } from './gateway.ts';
 import { type Operation, operationAt } from './operation.ts';
-import { type Row, singleRowOf } from './tables.ts';
+import { isTime, type Row, singleRowOf } from './tables.ts';
 import type { Texts } from './use-tabs.ts';
 
 const KEPT_MESSAGES = 100;
@@ -29,10 +29,17 @@ export interface Progress extends Omit<State<unknown>, 'connection'> {
 
 function parseObject(text: string, what: string): Record<string, string> {
   try {
-    return JSON.parse(text.trim() || '{}');
+    const parsed = JSON.parse(text.trim() || '{}');
+    if (parsed instanceof Object && !Array.isArray(parsed)) return parsed;
+    throw new TypeError('Write them between { and }.');
   } catch (error) {
-    throw new Error(`The ${what} are not JSON: ${(error as Error).message}`);
+    throw new Error(`The ${what} are not a JSON object: ${(error as Error).message}`);
   }
+}
+
+/** The schema does not say what tells a feed's rows apart. Equal rows without a time may well be different ones. */
+function keyOf(row: Row): unknown {
+  return Object.values(row).some(isTime) ? row : Math.random();
 }
 
 /** One tab's operation, from a press of Run. It goes on while other tabs are shown. */
@@ -87,22 +94,17 @@ export class Run {
   }
 
   #watch(
-    { name: operationName, kind }: Operation,
+    { name: operationName, kind, canResume }: Operation,
     variables: Record<string, unknown>,
     headers: Headers,
   ): void {
     const { query } = this.texts;
     const socket = openSocket(headers);
     const options = { variables, operationName, onMessage: (result: Result) => this.#log(result) };
-    const canResume = /\bafter\s*:\s*\$/.test(query) && /\bcursor\b/.test(query);
     const store: Store<unknown> =
       kind === 'view'
         ? watchLive(socket, query, options)
-        : watchFeed(
-            socket,
-            query,
-            canResume ? { ...options, key: (row) => row } : { ...options, resume: false },
-          );
+        : watchFeed(socket, query, canResume ? { ...options, key: keyOf } : { ...options, resume: false });
     this.#stop = store.subscribe((state) => {
       const point = state.data !== this.progress.data && singleRowOf(state.data);
       const { history } = this.progress;

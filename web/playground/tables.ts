@@ -36,6 +36,10 @@ export function tablesOf(data: unknown, limit: number): Table[] {
   return single ? [tableOf('', [single], 1), ...lists] : lists;
 }
 
+export function isTime(value: unknown): boolean {
+  return typeof value === 'string' && /^\d{4}-\d\d-\d\d/.test(value);
+}
+
 /** Wide integers and decimals come as strings. */
 export function isNumeric(value: unknown): boolean {
   return typeof value === 'number' || (typeof value === 'string' && /^-?\d+(\.\d+)?$/.test(value));

@@ -7,6 +7,7 @@ export type Metrics = Awaited<ReturnType<Registry['getMetricsAsJSON']>>;
 
 /** What the parent asks of a worker. */
 export interface WorkerCalls {
+  ping(): void;
   metrics(): Promise<Metrics>;
   status(): Promise<Status>;
 }

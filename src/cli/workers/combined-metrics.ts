@@ -15,7 +15,7 @@ const AGGREGATORS: Readonly<Record<string, 'min' | 'max'>> = {
  */
 export class CombinedMetrics {
   readonly #lastByPid = new Map<number, Metrics>();
-  readonly #ofGone: Metrics = [];
+  #ofGone = Promise.resolve<Metrics>([]);
 
   record(pid: number, metrics: Metrics): void {
     this.#lastByPid.set(pid, metrics);
@@ -25,11 +25,12 @@ export class CombinedMetrics {
   retire(pid: number): void {
     const last = this.#lastByPid.get(pid) ?? [];
     this.#lastByPid.delete(pid);
-    this.#ofGone.push(...last.filter(({ type }) => String(type) !== 'gauge'));
+    const counted = last.filter(({ type }) => String(type) !== 'gauge');
+    this.#ofGone = this.#ofGone.then((earlier) => combine([earlier, counted]).getMetricsAsJSON());
   }
 
-  text(): Promise<string> {
-    return combine([...this.#lastByPid.values(), this.#ofGone]).metrics();
+  async text(): Promise<string> {
+    return combine([...this.#lastByPid.values(), await this.#ofGone]).metrics();
   }
 }
 

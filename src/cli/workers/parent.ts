@@ -1,31 +1,22 @@
-import cluster, { type Worker } from 'node:cluster';
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { OperatorError } from '../../errors.ts';
 import type { Reports } from '../../transport/admin.ts';
 import type { Defer } from '../lifetime.ts';
-import { link, type ParentCalls, type WorkerCalls } from './calls.ts';
+import { Child } from './child.ts';
 import { CombinedMetrics } from './combined-metrics.ts';
 import { combineStatus } from './combined-status.ts';
 
-const ANSWER_MS = 2000;
 /** The pause before a worker is replaced. It doubles for as long as the replacements fail to start. */
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 30_000;
-
-interface Child {
-  readonly worker: Worker;
-  readonly pid: number;
-  readonly calls: WorkerCalls;
-  /** Gives its URL once it serves, or undefined if it ends before that. */
-  readonly started: Promise<string | undefined>;
-  readonly ended: Promise<unknown[]>;
-  isListening: boolean;
-}
+/** With no worker left, the parent ends after so many failed starts in a row. Its supervisor should know. */
+const LAST_TRIES = 3;
 
 export interface Workers {
   readonly url: string;
+  /** Rejects if no worker is left, and none will start. */
+  readonly failed: Promise<unknown>;
   reload(): void;
 }
 
@@ -56,50 +47,49 @@ export async function startWorkers(count: number, log: Logger, defer: Defer): Pr
   };
 
   function fork(): Child {
-    const worker = cluster.fork();
-    const ended = once(worker, 'exit');
-    let calls!: WorkerCalls;
-    const started = new Promise<string | undefined>((resolve) => {
-      calls = link<WorkerCalls, ParentCalls>(worker, { ...reports, started: resolve }, ANSWER_MS);
-      void ended.then(() => resolve(undefined));
-    });
-    const child = { worker, pid: worker.process.pid as number, calls, started, ended, isListening: false };
+    const child = new Child(reports);
     children.add(child);
-    worker.once('listening', () => Object.assign(child, { isListening: true }));
-    void ended.then(() => {
+    void child.ended.then(() => {
       children.delete(child);
       metrics.retire(child.pid);
     });
     return child;
   }
 
+  /** One that is still loading its code would be ended by the signal. */
+  function reload(except?: Child): void {
+    for (const child of children) if (child !== except) void child.started.then(() => child.signal('SIGHUP'));
+  }
+
   async function keepRunning(first: Child): Promise<void> {
-    for (let [child, failures] = [first, 0]; ; child = fork()) {
+    for (let [child, failures] = [first, 0]; ; ) {
       const [code, signal] = await child.ended;
       if (isStopping) return;
       log.error({ worker: child.pid, code, signal }, 'a worker has ended, and is being replaced');
       failures = (await child.started) ? 0 : failures + 1;
+      if (failures >= LAST_TRIES && ![...children].some(({ isListening }) => isListening))
+        throw new OperatorError('No worker is left, and none will start.');
       await sleep(Math.min(FIRST_PAUSE_MS * 2 ** failures, LONGEST_PAUSE_MS));
       if (isStopping) return;
+      child = fork();
+      // It has read the files as they are now, and the workers must not disagree.
+      if (await child.started) reload(child);
     }
   }
 
+  process.on('exit', () => {
+    for (const child of children) child.signal('SIGKILL');
+  });
   defer(() => {
     isStopping = true;
-    for (const { worker } of children) worker.process.kill('SIGTERM');
+    for (const child of children) child.signal('SIGTERM');
     return Promise.all([...children].map(({ ended }) => ended));
   });
   const first = fork();
   const url = await first.started;
   if (!url || isStopping) throw new OperatorError('The first worker did not start.');
   const all = [first, ...Array.from({ length: count - 1 }, fork)];
-  for (const child of all) void keepRunning(child);
-  await Promise.all(all.map(({ started }) => started));
-  return {
-    url,
-    reload(): void {
-      // One that is still loading its code would be ended by the signal.
-      for (const { worker, started } of children) void started.then(() => worker.process.kill('SIGHUP'));
-    },
-  };
+  const failed = Promise.all(all.map(keepRunning));
+  await Promise.race([failed, Promise.all(all.map(({ started }) => started))]);
+  return { url, failed, reload };
 }

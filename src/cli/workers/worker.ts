@@ -8,7 +8,7 @@ const TIMEOUT_MS = 10_000;
 /** This process's place among the workers. */
 export function joinWorkers(): Siblings & Pick<ParentCalls, 'started'> {
   const self = cluster.worker as Worker;
-  const own = {} as WorkerCalls;
+  const own = { ping() {} } as WorkerCalls;
   const parent = link<ParentCalls, WorkerCalls>(self, own, TIMEOUT_MS);
   return {
     areServing: self.id > 1,
