@@ -217,7 +217,9 @@ describe('@feed', () => {
   test('promise 7: a stalled socket is paged from ClickHouse, gets every row once, and delays no one', async () => {
     const gateway = await start({ maxResultBytes: '2mb' });
     const feed = await gateway.follow();
-    const socket = new WebSocket(gateway.url.replace('http', 'ws'), 'graphql-transport-ws');
+    const socket = new WebSocket(gateway.url.replace('http', 'ws'), 'graphql-transport-ws', {
+      perMessageDeflate: false,
+    });
     onTestFinished(() => socket.terminate());
     const send = (message: object) => {
       socket.send(JSON.stringify(message));

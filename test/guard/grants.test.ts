@@ -77,7 +77,7 @@ it.each([
   const database = openDatabase(`${server.urlFor('some')}/shop`);
   onTestFinished(database.close);
   const plans = await planSchema(database, oneView('v: DateTime', 'SELECT max(ts) FROM t'));
-  expect(await describePlans(database, plans)).toMatch(
+  expect(String(await describePlans(database, plans))).toMatch(
     new RegExp(`clock +every 1m, as .* lacks the grant SELECT ON ${table}`),
   );
 });
@@ -88,7 +88,7 @@ it('all the listed grants leave nothing polled, and allow incremental refresh an
   const database = connect(clickhouseUrl, readSettings({}));
   onTestFinished(folder.remove);
   onTestFinished(database.close);
-  const plans = await describePlans(database, await planCatalog(database, loadCatalog(folder.path)));
+  const plans = String(await describePlans(database, await planCatalog(database, loadCatalog(folder.path))));
   expect(plans).toMatch(/refresh +incremental/);
   expect(plans).not.toMatch(/polls|grant/i);
 

@@ -67,7 +67,7 @@ describe('start-up checks', () => {
     ['v: Int', 'SELECT count() FROM ordrs', /'ordrs'.*Did you mean.*orders/],
     ['v: Int', 'SELECT count() FROM orders WHERE', /Syntax error at the end of the SQL/],
     ['v: Int', 'SELECT id FROM orders GROUP BY region', /Add the column to GROUP BY/],
-    ['v: Int', 'SELECT 1 SETTINGS max_threads = 1', /readonly=1 user may not change settings/],
+    ['v: Int', 'SELECT 1 SETTINGS max_threads = 1', /readonly=1 user may change no setting/],
     ['v: Int', 'DROP TABLE orders', /starts with DROP/],
     ['v: Int', 'SELECT 1; DROP TABLE orders', /several statements: "DROP" follows/],
     ['v: Int', 'SELECT 1) UNION ALL (SELECT 2', /closes a bracket/],
@@ -195,7 +195,7 @@ describe('plans', () => {
   it('are described with their tables, footprint, clock, batching and kind of refresh', async () => {
     const [sales, recent, size, lookup] = (
       await describePlans(database, await planSchema(database, SDL))
-    ).split('\n\n');
+    ).map(([, text]) => text);
     expect(sales.split('\n').slice(1, 8)).toEqual([
       '  follows  default.orders, default.shops',
       '  rows     default.orders: only where shop_id matches {shopId}',
@@ -210,7 +210,9 @@ describe('plans', () => {
     );
     expect(size).toContain('clock    every 90s');
     const ticking = await planSchema(database, oneView('age: Int', 'SELECT now() - max(ts) FROM orders'));
-    expect(await describePlans(database, ticking)).toContain('every 1s, as now() keeps changing. Round it');
+    expect(String(await describePlans(database, ticking))).toContain(
+      'every 1s, as now() keeps changing. Round it',
+    );
     expect(lookup).toContain('matches  shopId with id');
   });
 });

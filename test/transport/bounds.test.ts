@@ -30,7 +30,7 @@ const SCHEMA = `
     count(words: [String!]!): Int! ${OPEN} @live(sql: "SELECT length({words:Array(String)})")
     rows: [Row!]! ${OPEN} @live(sql: "SELECT toUInt32(number) AS id FROM numbers(100000)")
     slow: [Row!]! ${OPEN} @live(sql: "SELECT toUInt32(number + (SELECT sleep(1))) AS id FROM numbers(100000)")
-    late(seconds: Int! = 0): Int! ${OPEN} @live(sql: "SELECT sleep({seconds:UInt8})")
+    late(seconds: Int! = 0): Int! ${OPEN} @live(sql: "SELECT sum(sleep({seconds:UInt8})) FROM numbers(3) SETTINGS max_block_size = 1")
     big(mb: Int! = 10): [Text!]! ${OPEN} @live(sql: "SELECT repeat('x', 10000) AS text FROM numbers({mb:UInt32} * 100)")
   }
   type Mutation { add(rows: [NewRow!]!): Int! ${OPEN} @insert(table: "t") }`;
@@ -207,7 +207,7 @@ describe('promise 7: with a heap of 1 GB, no request ends the gateway', () => {
     const query = 'query ($seconds: Int!) { late(seconds: $seconds) }';
     await post(gateway.url, query, { seconds: 0 });
     const before = await heldBytes();
-    const body = JSON.stringify({ query, variables: { seconds: 3 } }).padEnd(4 * MB);
+    const body = JSON.stringify({ query, variables: { seconds: 2 } }).padEnd(4 * MB);
     const answers = times(10, () => postJson(body));
     const areWaiting = async () => (await subscribersOf('late')) === 10;
     await until(areWaiting);
