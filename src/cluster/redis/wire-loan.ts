@@ -24,20 +24,31 @@ function encode(outcome: Content | ClientError): WireOutcome {
 }
 
 function decode(outcome: WireOutcome): Content | ClientError {
-  if ('json' in outcome) return { ...outcome, value: JSON.parse(outcome.json) };
+  if ('json' in outcome) {
+    const { json, leftOut, lookedUp } = outcome;
+    return { value: JSON.parse(json), json, leftOut, lookedUp };
+  }
   return new ClientError(outcome.code, outcome.message, outcome);
+}
+
+/** Member by member, as a spread costs several times as much, and there is a copy for each value of a batch. */
+function withOutcome<Outcome>(
+  { source, group, asOf, stale, validForMs }: Omit<Copy, 'outcome'>,
+  outcome: Outcome,
+): Omit<Copy, 'outcome'> & { outcome: Outcome } {
+  return { source, group, asOf, stale, validForMs, outcome };
 }
 
 export function toWire(loan: Loan): WireLoan {
   return {
     ...loan,
-    copies: loan.copies.map((copy) => ({ ...copy, outcome: copy.outcome && encode(copy.outcome) })),
+    copies: loan.copies.map((copy) => withOutcome(copy, copy.outcome && encode(copy.outcome))),
   };
 }
 
 export function fromWire(loan: WireLoan): Loan {
   return {
     ...loan,
-    copies: loan.copies.map((copy) => ({ ...copy, outcome: copy.outcome && decode(copy.outcome) })),
+    copies: loan.copies.map((copy) => withOutcome(copy, copy.outcome && decode(copy.outcome))),
   };
 }
