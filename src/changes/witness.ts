@@ -7,7 +7,7 @@ import { activeAmong, SERVER_SQL } from './fingerprints.ts';
 import { missingFrom, readPart, signatureOf } from './parts.ts';
 
 // A statement can bring a *witness*: one more row, which lists the parts that the answering server had just before it
-// read the tables. That costs about 2 ms, and settles three questions.
+// read the tables. That costs a few milliseconds, and settles three questions.
 //
 // 1. Has the server all that the watcher has seen? Behind a balancer it may be a replica that lags.
 // 2. Has a refresh for an announcement had the rows that the watcher reports a moment later?
