@@ -16,7 +16,7 @@ export interface WatcherOutlet {
   polled(snapshot: Snapshot): Promise<void>;
   /** Asks the node that polls, if that is another, to settle these tables' announcements. Gives whether it has. */
   askPoller(tables: readonly string[]): Promise<boolean>;
-  /** Tells the node that polls which extents this one needs. */
+  /** Tells the node that polls which extents this one needs from now on. */
   want(shapes: readonly string[]): void;
   everythingChanged(): void;
 }
@@ -47,7 +47,7 @@ export class Watcher {
     private readonly open: OpenSession,
   ) {
     this.comparer = new Comparer(followers);
-    this.demand = new Demand(followers, 5000 + 5 * intervalMs);
+    this.demand = new Demand(followers, 5000 + 5 * intervalMs, (shapes) => outlet.want(shapes));
     this.#summariser = new Summariser(this, open, services.log, this.#closing.signal);
     this.#retracer = new Retracer(followers, services.log, () => outlet.everythingChanged());
   }
@@ -62,7 +62,7 @@ export class Watcher {
 
   /** To be called when something more is followed. */
   wake(): void {
-    this.outlet.want(this.demand.own);
+    this.demand.state(true);
     if (!this.#timer && !this.#isPolling) this.#plan(this.intervalMs);
   }
 
@@ -75,18 +75,19 @@ export class Watcher {
     const { changed, newRows, isRedefined } = comparer.compare(snapshot);
     if (isRedefined) this.#retracer.request();
     const listed = new Set(snapshot.listings.map(({ table }) => table));
-    if (snapshot.layout !== undefined && followers.tables.every((table) => listed.has(table))) {
+    const isWhole = snapshot.layout !== undefined && followers.tables.every((table) => listed.has(table));
+    if (isWhole) {
       for (const subject of followers.subjects) {
         if (subject.isUnconfirmed || subject.sources.polled.length > 0) changed.add(subject);
         subject.isUnconfirmed = false;
       }
       if (comparer.takeUnlisted()) this.outlet.everythingChanged();
-      if (!isOwn) this.outlet.want(this.demand.own);
       // Whoever polled last polls next. If it does not, the node that waits least takes over.
       this.#plan((isOwn ? 1 : 2 + Math.random()) * this.intervalMs);
     }
     followers.change(changed);
     for (const rows of newRows) followers.addRows(rows, changed);
+    this.demand.state(isWhole && !isOwn);
     if (this.#isStarted) void this.#retracer.runIfRequested(() => this.#session(), this.#closing.signal);
   }
 

@@ -7,12 +7,15 @@ import { until } from '../support/wait.ts';
 
 const SCHEMA = `
   type Event { id: BigInt! }
+  type Total { n: Int! }
   enum Count { ROWS @value(is: "count()")  SITES @value(is: "uniq(site)") }
   type Board { n(of: Count! = ROWS): Int! @live(sql: "SELECT {of:SQL} ${OWN}") }
   type Subscription {
     board(tenant: Int!): Board! @board(throttle: "0ms")
     ${view('plain', `SELECT count() ${OWN}`)}
     ${view('recent', `SELECT count() ${OWN} AND ts >= now() - 3`)}
+    batched(tenant: Int!): Total @live(batchBy: "tenant", throttle: "0ms",
+      sql: "SELECT tenant, count() AS n FROM events WHERE tenant IN {tenant:Array(UInt32)} GROUP BY tenant")
     bySite(site: Int!): Int! @live(sql: "SELECT count() FROM events WHERE site = {site:UInt32}")
     log(tenant: Int!): [Event!]! @feed(cursor: ["ts", "id"], grace: "10s", sql: "SELECT ts, id ${OWN}")
   }`;
@@ -75,6 +78,27 @@ test('the node that polls reads the extents that only another node needs', async
   await first.shows(1);
   await cluster.settle();
   expect(other.sent('bySite')).toHaveLength(1);
+});
+
+test('a cluster reads extents less often while each insert concerns a whole large batch, and again when that ends', async () => {
+  const cluster = await startCluster();
+  const tenants = Array.from({ length: 250 }, (_, tenant) => tenant);
+  const [first] = await Promise.all(
+    tenants.map((tenant) => cluster.watch(`batched(tenant: ${tenant}) { n }`)),
+  );
+  await cluster.settle();
+  let n = 0;
+  async function insertFor(count: number) {
+    await clickhouse.sql(`INSERT INTO events (tenant) SELECT number FROM numbers(${count})`);
+    n++;
+    await Promise.all(first.map((operation) => operation.shows({ n })));
+    await cluster.settle();
+  }
+  while (n < 10) await insertFor(tenants.length);
+  // It is 4 if no listing overtakes a node's word.
+  expect(cluster.asked('extents').length).toBeLessThan(7);
+  while (n < 20) await insertFor(1);
+  expect(cluster.asked('batched').at(-1)).toBe('[0]');
 });
 
 test('a query to any node sees an announced insert, with no poll to help it', async () => {

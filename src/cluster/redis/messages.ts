@@ -27,7 +27,7 @@ export type LoadMessage = { readonly view: string } & (
 /** What the watchers of one scope say to each other. */
 export type PollMessage = { readonly scope: string } & (
   | { readonly type: 'polled'; readonly snapshot: Snapshot }
-  /** The sender needs the extents of these shapes. */
+  /** The sender needs the extents of these shapes, and of no others. */
   | { readonly type: 'want'; readonly shapes: readonly string[] }
   /** Answered with true once a listing from after these tables' announcements has been published. */
   | { readonly type: 'list'; readonly tables: readonly string[] }

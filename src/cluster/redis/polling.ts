@@ -40,8 +40,7 @@ export function createPolling({ node, connection, rpc, membership, scope }: Poll
       return answer === true;
     },
     want(shapes) {
-      if (shapes.length > 0 && membership.alive.length > 0)
-        void rpc.tell({ type: 'want', scope: scope(), shapes });
+      if (membership.alive.length > 0) void rpc.tell({ type: 'want', scope: scope(), shapes });
     },
     async handle(message, from) {
       const { watcher, followers } = node;
@@ -50,7 +49,7 @@ export function createPolling({ node, connection, rpc, membership, scope }: Poll
         if (message.snapshot.layout !== undefined) poller = from;
         watcher.compare(message.snapshot, from === connection.id);
       }
-      if (message.type === 'want' && from !== connection.id) watcher.demand.heard(message.shapes);
+      if (message.type === 'want' && from !== connection.id) watcher.demand.heard(from, message.shapes);
       if (message.type !== 'list') return true;
       // Two nodes that took each other for the poller would otherwise wait for each other.
       if (poller !== connection.id || !message.tables.every((table) => followers.storedReadOf(table)))
