@@ -1,12 +1,12 @@
 # Not run by this project's tests, which have no Docker engine.
 
-FROM node:24-slim AS build
+FROM node:26-slim AS build
 WORKDIR /app
 COPY . .
 # The first install builds dist/. The second keeps only what `serve` needs.
 RUN npm ci && npm ci --omit=dev --omit=optional --ignore-scripts
 
-FROM node:24-slim
+FROM node:26-slim
 COPY --from=build /app/package.json /app/
 COPY --from=build /app/node_modules /app/node_modules
 COPY --from=build /app/schema /app/schema

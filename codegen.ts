@@ -1,6 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import type { CodegenConfig } from '@graphql-codegen/cli';
-import { loadCatalog } from './src/catalog/load-catalog.ts';
-import { printPublicSchema } from './src/catalog/print-schema.ts';
+
+const PRINT_SCHEMA = ['--import=tsx/esm', 'src/cli/main.ts', 'schema', '--schema', 'schema/demo'];
 
 const config: CodegenConfig = {
   generates: {
@@ -11,13 +12,11 @@ const config: CodegenConfig = {
     },
     // As a client of the demo would do it: operations typed by the public schema.
     'test/generated/demo.ts': {
-      schema: printPublicSchema(loadCatalog('schema/demo')),
+      schema: execFileSync(process.execPath, PRINT_SCHEMA, { encoding: 'utf8' }),
       documents: 'test/cli/demo.graphql',
-      plugins: ['typescript', 'typescript-operations', 'typed-document-node'],
+      plugins: ['typescript-operations', 'typed-document-node'],
       config: {
         useTypeImports: true,
-        onlyOperationTypes: true,
-        skipTypename: true,
         strictScalars: true,
         scalars: {
           BigInt: 'string',

@@ -1,19 +1,10 @@
-import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
-  // Node gives the libraries graphql's CommonJS build. Vite would give our code its ES build: a second
-  // copy, whose classes fail every `instanceof`.
-  resolve: {
-    alias: [
-      { find: /^graphql$/, replacement: createRequire(import.meta.url).resolve('graphql') },
-      {
-        find: 'livehouse/client',
-        replacement: fileURLToPath(new URL('src/client/index.ts', import.meta.url)),
-      },
-    ],
-  },
+  resolve: { alias: { 'livehouse/client': fileURLToPath(new URL('src/client/index.ts', import.meta.url)) } },
+  // As Node resolves packages. Otherwise our code and the libraries would each get another build of graphql.
+  ssr: { resolve: { conditions: ['module-sync', 'node'] } },
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',

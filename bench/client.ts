@@ -53,7 +53,7 @@ class Wire {
     if (!/^transfer-encoding: chunked/im.test(head)) {
       for (;;) onText(yield* this.take(this.text.length || 1));
     }
-    for (let size = -1; size !== 0; ) {
+    for (let size = -1; size !== 0;) {
       size = Number.parseInt(yield* this.until('\r\n'), 16);
       const chunk = yield* this.take(size + 2);
       if (size > 0) onText(chunk.slice(0, size));
@@ -121,7 +121,7 @@ function* webSocket(
   send(textFrame({ type: 'connection_init', payload: { token } }));
   // Like the stock client's, each id is unique: no server can reuse a whole frame for its next subscriber.
   const id = randomUUID().slice(0, -1);
-  for (let acknowledged = false; ; ) {
+  for (let acknowledged = false; ;) {
     const { opcode, isDeflated, payload } = yield* wire.frame();
     const text = isDeflated ? inflate(payload) : payload;
     if (opcode === CLOSE) throw new Error(`The server closed a WebSocket: ${payload.slice(2)}`);
@@ -163,7 +163,7 @@ function stream(accept: string, delimiter: string): typeof webSocket {
 /** Asks again as soon as it has an answer. */
 function* requests(operation: Operation, { wire, send, onOpen, onMessage }: Exchange): Reading {
   const request = post(operation, 'application/json');
-  for (onOpen(); ; ) {
+  for (onOpen(); ;) {
     send(request);
     let body = '';
     yield* wire.body(yield* wire.head(200), (text) => {

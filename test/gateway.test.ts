@@ -352,6 +352,18 @@ test('null in a non-null field is named, on either path', async () => {
   await client.close();
 });
 
+test("the user's own scalar reads variables and literals, and writes results", async () => {
+  const Cents = {
+    serialize: (cents) => `$${cents / 100}`,
+    parseValue: (text) => 100 * Number(text.slice(1)),
+  };
+  const gateway = await start(`${PLAIN} scalar Cents type Query { twice(price: Cents! = "$4"): Cents }`, {
+    resolvers: { Cents, Query: { twice: (_, { price }) => 2 * price } },
+  });
+  const query = 'query ($price: Cents!) { a: twice(price: $price) b: twice(price: "$3") c: twice }';
+  expect(await post(gateway.url, query, { price: '$2' })).toEqual({ data: { a: '$4', b: '$6', c: '$8' } });
+});
+
 test("the user's own root fields work, and what they throw stays in the log", async () => {
   const schema = `${PLAIN} type Query { hello: String broken: Int } extend type Subscription { countdown: Int }`;
   async function* countdown() {
@@ -429,7 +441,7 @@ test.each([false, true])('close leaves no handle open (Redis: %s)', async (withR
     await gateway.notify('t');
     await gateway.close();
     setTimeout(() => console.log(process.getActiveResourcesInfo()), 3000).unref();`;
-  const program = [process.execPath, '--import=tsx', '--input-type=module', '--eval', script];
+  const program = [process.execPath, '--import=tsx/esm', '--input-type=module', '--eval', script];
   const cwd = fileURLToPath(new URL('..', import.meta.url));
   expect(await runCommand([], { program, cwd })).toEqual({ code: 0, stdout: '', stderr: '' });
 });

@@ -74,7 +74,7 @@ export async function run(stage: Stage, contender: Contender, load: Load): Promi
   }
 
   await using updater = await contender(stage, { tenants, shown });
-  const dice = diceFrom(1);
+  const dice = await diceFrom(1);
   let seq = 0;
   async function insertFor(forSeconds: number): Promise<void> {
     const startMs = performance.now();

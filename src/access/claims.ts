@@ -41,13 +41,11 @@ function oncePerCaller<T>(read: (caller: Caller) => T): (caller: Caller) => T {
 }
 
 function fillerOf({ type }: InputDefinition, claim: string): Apply {
-  const refuse = (): never => {
-    throw new ClientError('FORBIDDEN', `The token's "${claim}" claim is not a valid ${type}.`);
-  };
   const read = oncePerCaller((caller) => {
     const value = requireClaim(caller, claim);
-    if ([value].flat().some(mayBeRounded)) refuse();
-    return coerceInputValue(value, type, refuse);
+    const coerced = [value].flat().some(mayBeRounded) ? undefined : coerceInputValue(value, type);
+    if (coerced !== undefined) return coerced;
+    throw new ClientError('FORBIDDEN', `The token's "${claim}" claim is not a valid ${type}.`);
   });
   return (_, caller) => read(caller);
 }
@@ -58,7 +56,7 @@ function checkerOf({ name, type }: InputDefinition, claim: string): Apply {
   const isList = String(type).startsWith('[');
   const allowedFor = oncePerCaller((caller) => {
     const items = [requireClaim(caller, claim)].flat().filter((item) => !mayBeRounded(item));
-    const values = items.map((item) => coerceInputValue(item, itemType, () => {}));
+    const values = items.map((item) => coerceInputValue(item, itemType));
     return new Set(values.flatMap((value) => (value == null ? [] : JSON.stringify(value))));
   });
   return (value, caller) => {

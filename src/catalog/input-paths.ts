@@ -1,7 +1,18 @@
-import { type GraphQLArgument, type GraphQLInputField, getNullableType, isInputObjectType } from 'graphql';
+import {
+  coerceInputLiteral,
+  type GraphQLArgument,
+  type GraphQLInputField,
+  getNullableType,
+  isInputObjectType,
+} from 'graphql';
 import { type Declared, directiveOn } from './directives.ts';
 
 export type InputDefinition = GraphQLArgument | GraphQLInputField;
+
+/** Its default as a resolver would get it, or undefined if it has none. Our schemas are all built from SDL. */
+export function defaultOf({ default: written, type }: InputDefinition): unknown {
+  return written?.literal && coerceInputLiteral(written.literal, type);
+}
 
 /** None unless it is one input object. */
 export function fieldsOfInput({ type }: InputDefinition): readonly InputDefinition[] {

@@ -8,7 +8,7 @@ import {
 } from 'graphql';
 import { directiveOn, isOurDirective, PRELUDE } from './directives.ts';
 
-/** graphql-js reads a default with `parseFloat` before any scalar has a say, which would round it. */
+/** A router or client that does not know our scalars would read a default as a float, and round it. */
 function withExactDefault(node: InputValueDefinitionNode): InputValueDefinitionNode {
   if (!node.defaultValue || !/\b(BigInt|Decimal)\b/.test(print(node.type))) return node;
   const asText = ({ value }: { value: string }): ValueNode => ({ kind: Kind.STRING, value });

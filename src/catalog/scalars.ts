@@ -1,7 +1,16 @@
 import { addResolversToSchema } from '@graphql-tools/schema';
-import { GraphQLError, type GraphQLScalarTypeConfig, type GraphQLSchema, Kind, print } from 'graphql';
+import type { IResolvers } from '@graphql-tools/utils';
+import {
+  GraphQLError,
+  type GraphQLScalarTypeConfig,
+  type GraphQLSchema,
+  isScalarType,
+  Kind,
+  print,
+} from 'graphql';
 import { isExactNumber } from '../clickhouse/values/numbers.ts';
 
+/** Under these names `addResolversToSchema` also sets `coerceOutputValue` and `coerceInputValue`. Executors differ in which they call. */
 type Coercion = Pick<GraphQLScalarTypeConfig<unknown, unknown>, 'serialize' | 'parseValue' | 'parseLiteral'>;
 
 /** A scalar that travels as text both ways. Whether the text fits is judged against the column's type. */
@@ -36,11 +45,12 @@ export function isOurScalar(name: string): boolean {
   return Object.hasOwn(SCALARS, name);
 }
 
-/** Gives our scalars their behaviour, in place. */
-export function withScalars(schema: GraphQLSchema): GraphQLSchema {
+/** Gives our scalars their behaviour, in place, and so those among the user's resolvers. */
+export function withScalars(schema: GraphQLSchema, resolvers: IResolvers = {}): GraphQLSchema {
+  const theirs = Object.entries(resolvers).filter(([name]) => isScalarType(schema.getType(name)));
   return addResolversToSchema({
     schema,
-    resolvers: SCALARS,
+    resolvers: { ...Object.fromEntries(theirs), ...SCALARS },
     updateResolversInPlace: true,
     resolverValidationOptions: { requireResolversToMatchSchema: 'ignore' },
   });

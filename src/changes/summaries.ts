@@ -162,7 +162,7 @@ export class Summaries {
       ...(this.#byShape.get(summary.shape) ?? []).filter((one) => !overlaps(summary, one)),
       summary,
     ];
-    for (let size = sizeOf(kept); size > KEPT_GROUPS; ) size -= sizeOf(kept.splice(0, 1));
+    for (let size = sizeOf(kept); size > KEPT_GROUPS;) size -= sizeOf(kept.splice(0, 1));
     this.#byShape.set(summary.shape, kept);
   }
 }

@@ -40,7 +40,7 @@ export async function executeInserts(
     if (!field || builtIn?.kind !== 'insert') continue;
     try {
       const rows = await builtIn.insert(getArgumentValues(field, node, scope.variableValues), context);
-      data[name] = assertLeafType(getNamedType(field.type)).serialize(rows);
+      data[name] = assertLeafType(getNamedType(field.type)).coerceOutputValue(rows);
     } catch (error) {
       errors.push(locatedError(error, nodes, [name]));
       if (isNonNullType(field.type)) return { errors, data: null };

@@ -118,12 +118,12 @@ export function useSharedExecution(
   }
 
   function run(args: Arguments, usual: Execute): Executed | Promise<Executed> {
-    const { schema, document, operationName, variableValues, contextValue } = args;
+    const { schema, document, operationName, contextValue } = args;
     const definition = getOperationAST(document, operationName);
     if (!definition) return usual(args);
-    const { errors, coerced } = coerceVariables(schema, definition, variableValues ?? {});
+    const { errors, variableValues } = coerceVariables(schema, definition, args.variableValues ?? {});
     if (errors) return { errors: errors.map(badVariable) };
-    const scope = { schema, fragments: fragmentsOf(document), variableValues: coerced };
+    const scope = { schema, fragments: fragmentsOf(document), variableValues };
     if (definition.operation === 'mutation')
       return executeInserts(scope, definition, contextValue).then((result) => result ?? usual(args));
     const selection = isSharing && selections.of(scope, document, definition);

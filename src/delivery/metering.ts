@@ -1,4 +1,3 @@
-import { isPromise } from '@graphql-tools/utils';
 import {
   defaultFieldResolver,
   type FieldNode,
@@ -20,6 +19,7 @@ import {
   SchemaMetaFieldDef,
   TypeMetaFieldDef,
 } from 'graphql';
+import { isPromiseLike } from 'graphql/jsutils/isPromise.js';
 import { type Answer, BYTES_PER_FIELD } from './answer.ts';
 import type { Context } from './context.ts';
 import { type Fields, type Scope, subfieldsOf } from './projection.ts';
@@ -144,7 +144,7 @@ export function metered<Source>(
     } catch (error) {
       return reject(answer, error, info);
     }
-    if (!isPromise(value)) return accept(answer, value, info);
+    if (!isPromiseLike(value)) return accept(answer, value, info);
     answer.grow(0, PROMISE_FIELDS, PROMISE_BYTES);
     return value.then(
       (resolved) => accept(answer, resolved, info),

@@ -15,7 +15,7 @@ import {
   Kind,
   type OperationDefinitionNode,
 } from 'graphql';
-import { collectFields, collectSubfields } from 'graphql/execution/collectFields.js';
+import { collectFields, collectSubfields, type GroupedFieldSet } from 'graphql/execution/collectFields.js';
 
 /**
  * Writes a value as the JSON that executing its selection would give. Throws where that would give errors, and
@@ -50,12 +50,21 @@ export const fragmentsOf = memoize1((document: DocumentNode): Scope['fragments']
   return fragments;
 });
 
+const detailsOf = memoize1((fragments: Scope['fragments']) =>
+  Object.fromEntries(Object.entries(fragments).map(([name, definition]) => [name, { definition }])),
+);
+
+function nodesOf({ groupedFieldSet }: { groupedFieldSet: GroupedFieldSet }): Fields {
+  return new Map(groupedFieldSet.entries().map(([name, details]) => [name, details.map(({ node }) => node)]));
+}
+
 export function rootFieldsOf(
   { schema, fragments, variableValues }: Scope,
   { operation, selectionSet }: OperationDefinitionNode,
 ): Fields {
   const root = schema.getRootType(operation);
-  return root ? collectFields(schema, fragments, variableValues, root, selectionSet) : new Map();
+  if (!root) return new Map();
+  return nodesOf(collectFields(schema, detailsOf(fragments), variableValues, root, selectionSet, true));
 }
 
 export function subfieldsOf(
@@ -63,12 +72,13 @@ export function subfieldsOf(
   type: GraphQLObjectType,
   nodes: readonly FieldNode[],
 ): Fields {
-  return collectSubfields(schema, fragments, variableValues, type, nodes);
+  const details = nodes.map((node) => ({ node }));
+  return nodesOf(collectSubfields(schema, detailsOf(fragments), variableValues, type, details, true));
 }
 
 function compileLeaf(type: GraphQLLeafType): Projection {
   return (value) => {
-    const serialized = type.serialize(value);
+    const serialized = type.coerceOutputValue(value);
     if (serialized == null) throw new TypeError(`${type.name} gave nothing.`);
     return typeof serialized === 'number' && Number.isFinite(serialized)
       ? `${serialized}`

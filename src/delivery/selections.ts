@@ -23,8 +23,8 @@ import { documentBytes } from './shared-memory.ts';
 /** How many selections are kept compiled, and the share of `memoryBytes` that they may take with their documents. */
 const MAX_COMPILED = 1000;
 const COMPILED_SHARE = 1 / 16;
-/** The most heap that a variable's value takes for each character of its JSON. */
-const HEAP_PER_CHARACTER = 20;
+/** The most heap that a variable's value takes for each character of its JSON, as it was sent and as it is coerced. */
+const HEAP_PER_CHARACTER = 40;
 
 /** An operation of one root field of ours, all of which can be executed for a whole audience at once. */
 export interface Selection {
@@ -65,6 +65,15 @@ function shapingVariables(document: DocumentNode, operation: OperationDefinition
   return [...shaping];
 }
 
+function pick<Value>(
+  values: Readonly<Record<string, Value>>,
+  names: readonly string[],
+): Record<string, Value> {
+  const picked = Object.create(null);
+  for (const name of names) if (Object.hasOwn(values, name)) picked[name] = values[name];
+  return picked;
+}
+
 function compile(scope: Scope, operation: OperationDefinitionNode, variableBytes: number): Selection | false {
   const [only, another] = rootFieldsOf(scope, operation);
   if (!only && operation.operation === 'subscription') {
@@ -100,18 +109,13 @@ export class Selections {
       this.#known.set(operation, analysis);
     }
     // A selection keeps these variables and no others, since it outlives the subscriber that made it.
-    const shaping = analysis.shaping.flatMap((name) =>
-      Object.hasOwn(variableValues, name) ? [[name, variableValues[name]] as const] : [],
-    );
-    const key = analysis.id + JSON.stringify(shaping);
+    const coerced = pick(variableValues.coerced, analysis.shaping);
+    const key = analysis.id + JSON.stringify(coerced);
     let selection = this.#compiled.get(key);
     if (selection === undefined) {
       const variableBytes = key.length * HEAP_PER_CHARACTER;
-      selection = compile(
-        { ...scope, variableValues: Object.fromEntries(shaping) },
-        operation,
-        variableBytes,
-      );
+      const sources = pick(variableValues.sources, analysis.shaping);
+      selection = compile({ ...scope, variableValues: { sources, coerced } }, operation, variableBytes);
       const size = selection ? selection.bytes + documentBytes(document) : variableBytes;
       this.#compiled.set(key, selection, { size });
     }

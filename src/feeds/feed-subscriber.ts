@@ -199,7 +199,7 @@ export class FeedSubscriber implements UpdateSource, TailListener {
     const { signal } = this.#left;
     const pause = (forMs: number): Promise<void> => sleep(forMs, undefined, { signal }).catch(() => {});
     this.#catchUp = {};
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       try {
         if (await work()) break;
         failures = 0;

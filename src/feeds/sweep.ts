@@ -99,7 +99,7 @@ async function readPages(job: Sweep, range: Range, settledMs: number): Promise<v
     }
   }
 
-  for (let floor: Floor | undefined = range.floor; floor; ) {
+  for (let floor: Floor | undefined = range.floor; floor;) {
     const { fresh, page, after }: Awaited<ReturnType<typeof readPage>> = await readPage(floor);
     reserve(page.heapBytes + (position.size + fresh.length) * BYTES_PER_KEY);
     // One large row must not keep all the pages after it small.

@@ -1,5 +1,6 @@
 import { memoize1 } from '@graphql-tools/utils';
 import {
+  coerceInputLiteral,
   type GraphQLInputObjectType,
   type GraphQLInputType,
   type GraphQLSchema,
@@ -9,8 +10,8 @@ import {
   isNonNullType,
   type OperationDefinitionNode,
   typeFromAST,
-  valueFromAST,
 } from 'graphql';
+import { defaultOf } from '../catalog/input-paths.ts';
 
 /** Throws at anything but a plainly right value. */
 type Coerce = (value: unknown) => unknown;
@@ -28,16 +29,19 @@ export function coerceVariables(
   { variableDefinitions = [] }: OperationDefinitionNode,
   inputs: Readonly<Record<string, unknown>>,
 ): ReturnType<typeof getVariableValues> {
-  const coerced = Object.create(NOTHING);
+  const [sources, coerced] = [Object.create(NOTHING), Object.create(NOTHING)];
   try {
     for (const { variable, type: typeNode, defaultValue } of variableDefinitions) {
       const name = variable.name.value;
       const type = typeFromAST(schema, typeNode) as GraphQLInputType;
-      if (Object.hasOwn(inputs, name)) coerced[name] = compile(type)(inputs[name]);
-      else if (defaultValue) coerced[name] = valueFromAST(defaultValue, type);
+      const signature = { name, type, default: defaultValue && { literal: defaultValue } };
+      const value = Object.hasOwn(inputs, name) ? inputs[name] : undefined;
+      sources[name] = value === undefined ? { signature } : { signature, value };
+      if (value !== undefined) coerced[name] = compile(type)(value);
+      else if (defaultValue) coerced[name] = coerceInputLiteral(defaultValue, type) ?? doubt();
       else if (isNonNullType(type)) doubt();
     }
-    return { coerced };
+    return { variableValues: { sources, coerced } };
   } catch {
     return getVariableValues(schema, variableDefinitions, inputs, { maxErrors: MAX_ERRORS });
   }
@@ -60,15 +64,15 @@ function compile(type: GraphQLInputType): Coerce {
     // Compiled on first use, because an input type may contain itself.
     return (value) => (value == null ? null : compileObject(type)(value));
   }
-  return (value) => (value == null ? null : (type.parseValue(value) ?? doubt()));
+  return (value) => (value == null ? null : (type.coerceInputValue(value) ?? doubt()));
 }
 
 const compileObject = memoize1((type: GraphQLInputObjectType): Coerce => {
-  const fields = Object.values(type.getFields()).map(({ name, type, defaultValue }) => ({
-    name,
-    defaultValue,
-    isRequired: isNonNullType(type),
-    coerce: compile(type),
+  const fields = Object.values(type.getFields()).map((field) => ({
+    name: field.name,
+    defaultValue: defaultOf(field),
+    isRequired: isNonNullType(field.type),
+    coerce: compile(field.type),
   }));
   return (value) => {
     if (typeof value !== 'object' || Array.isArray(value) || type.isOneOf) doubt();

@@ -1,6 +1,12 @@
 import { getNullableType, isListType, isNonNullType } from 'graphql';
 import type { Definition } from '../catalog/definitions.ts';
-import { fieldsOfInput, type InputDefinition, inputsTo, isGranted } from '../catalog/input-paths.ts';
+import {
+  defaultOf,
+  fieldsOfInput,
+  type InputDefinition,
+  inputsTo,
+  isGranted,
+} from '../catalog/input-paths.ts';
 import { nearMiss, placeOf, type Report } from '../catalog/problems.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
 import type { ClickHouseType } from '../clickhouse/values/types.ts';
@@ -22,7 +28,7 @@ export function requireInputs(
   const last = inputs.at(-1) as InputDefinition;
   checkNull({ ...last, name: path }, last.type, type);
   const optional = inputs.slice(0, -1).findLast((input) => !isNonNullType(input.type));
-  const hasValue = last.defaultValue != null || isGranted(last) || isListType(getNullableType(last.type));
+  const hasValue = defaultOf(last) != null || isGranted(last) || isListType(getNullableType(last.type));
   if (!optional || hasValue || type.nullable) return inputs;
   throw new Mismatch(
     `"${path}" is null when "${optional.name}" is left out, which ${type.text} cannot be.`,
@@ -76,7 +82,7 @@ export function withObjects(args: Args, paths: readonly (readonly InputDefinitio
 function withObjectsAlong(holder: Args, [input, ...rest]: readonly InputDefinition[]): Args {
   if (!input || rest.length === 0) return holder;
   const object =
-    holder[input.name] ?? Object.fromEntries(fieldsOfInput(input).map((one) => [one.name, one.defaultValue]));
+    holder[input.name] ?? Object.fromEntries(fieldsOfInput(input).map((one) => [one.name, defaultOf(one)]));
   return { ...holder, [input.name]: withObjectsAlong(object as Args, rest) };
 }
 

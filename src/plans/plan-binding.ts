@@ -1,6 +1,6 @@
 import { getNamedType, getNullableType, isEnumType, isListType, isNonNullType } from 'graphql';
 import type { SqlDefinition } from '../catalog/definitions.ts';
-import { type InputDefinition, inputsTo, isGranted } from '../catalog/input-paths.ts';
+import { defaultOf, type InputDefinition, inputsTo, isGranted } from '../catalog/input-paths.ts';
 import { nearMiss, placeOf, type Report } from '../catalog/problems.ts';
 import type { Bound, Params } from '../clickhouse/database.ts';
 import { Mismatch } from '../clickhouse/values/mismatch.ts';
@@ -196,7 +196,7 @@ function planSlot(need: Need, inputs: readonly InputDefinition[], timeZones: Rea
   const named = getNamedType(input.type);
   const values = isEnumType(named) ? named.getValues().map((value) => value.name) : [];
   const [first] = inputs as [InputDefinition];
-  const defaultValue = valueAt(withObjects({ [first.name]: first.defaultValue }, [inputs]), inputs);
+  const defaultValue = valueAt(withObjects({ [first.name]: defaultOf(first) }, [inputs]), inputs);
   try {
     const examples = (defaultValue == null ? values : [defaultValue, ...values]).map(bind);
     return { ...need, inputs, bind, examples };

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import {
   type FieldNode,
   type GraphQLField,
@@ -7,6 +8,7 @@ import {
   isObjectType,
 } from 'graphql';
 import type { Caller } from '../access/caller.ts';
+import { defaultOf } from '../catalog/input-paths.ts';
 import type { FieldCall } from '../delivery/built-ins.ts';
 import { type Scope, subfieldsOf } from '../delivery/projection.ts';
 import type { Join } from '../loaders/loader.ts';
@@ -82,7 +84,7 @@ export function createJoinSelector(binders: ReadonlyMap<string, Bind>): SelectJo
       const lookup = `${getNamedType(within.type)}.${field.name}`;
       const params = binders.get(lookup)?.(args, caller);
       if (!params) return joinsIn(scope, selected, caller, [...path, field.name]);
-      const isChosen = field.args.some(({ name, defaultValue }) => args[name] !== defaultValue);
+      const isChosen = field.args.some((arg) => !isDeepStrictEqual(args[arg.name], defaultOf(arg)));
       return { lookup, params, path, slot, isChosen, joins: joinsIn(scope, selected, caller) };
     });
   return binders.size === 0 ? () => [] : joinsIn;

@@ -26,7 +26,7 @@ const KINDS = Object.keys(PATTERNS) as (keyof typeof PATTERNS)[];
 export function tokenize(sql: string): Token[] {
   const tokens: Token[] = [];
   let depth = 0;
-  for (let start = 0; start < sql.length; ) {
+  for (let start = 0; start < sql.length;) {
     const [kind, end] = scan(sql, start);
     if (kind !== 'blank') {
       const text = sql.slice(start, end);

@@ -58,7 +58,7 @@ export class FrameMarker {
 
   mark(chunk: Buffer): void {
     let at = this.#bytesToSkip;
-    for (this.#bytesToSkip = 0; at < chunk.length; ) {
+    for (this.#bytesToSkip = 0; at < chunk.length;) {
       const byte = chunk[at] as number;
       const opcode = byte & OPCODE;
       if (this.#header.push(byte) === 1 && (opcode === TEXT || opcode === BINARY))

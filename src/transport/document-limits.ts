@@ -116,7 +116,7 @@ function checkNesting(document: DocumentNode): void {
 }
 
 function hasMore(pattern: RegExp, text: string, most: number): boolean {
-  for (let count = 0; pattern.test(text); ) if (++count > most) return true;
+  for (let count = 0; pattern.test(text);) if (++count > most) return true;
   return false;
 }
 
@@ -130,7 +130,7 @@ export function parseWithinLimits(source: string | Source, settings: Settings): 
   const maxLines = maxTokens * LINES_PER_TOKEN;
   if (hasMore(/\r\n?|\n/g, text, maxLines)) refuse(`The document has more than ${maxLines} lines.`);
   try {
-    const document = parse(source, { maxTokens });
+    const document = parse(source, { maxLexicalTokens: maxTokens });
     checkNesting(document);
     checkSize(document, settings);
     return document;

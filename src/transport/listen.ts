@@ -1,5 +1,11 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { type EventEmitter, once } from 'node:events';
+import {
+  createServer,
+  type IncomingMessage,
+  type Server,
+  type ServerOptions,
+  type ServerResponse,
+} from 'node:http';
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -8,7 +14,7 @@ import { messageOf, OperatorError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { isLoopback } from './origins.ts';
 import { GRAPHQL_PATH, respondNotFound } from './respond.ts';
-import type { Router } from './router.ts';
+import { isOurUpgrade, type Router } from './router.ts';
 
 /** Longer than a load balancer's usual minute, so that it is never the one surprised by a closed socket. */
 const KEEP_ALIVE_MS = 65_000;
@@ -27,60 +33,47 @@ export interface Listener {
   close(): Promise<void>;
 }
 
-/** Puts a handler before an event's listeners, which then get only what it leaves. Gives the way to undo that. */
-function intercept<Args extends unknown[]>(
-  server: Server,
-  event: 'request' | 'upgrade',
-  handle: (...args: Args) => boolean,
-  otherwise: (...args: Args) => void,
-): () => void {
-  const theirs = server.listeners(event) as ((...args: Args) => void)[];
-  const ours = (...args: Args): void => {
-    if (handle(...args)) return;
-    for (const listener of theirs) listener.apply(server, args);
-    if (theirs.length === 0 && server.listeners(event).at(-1) === ours) otherwise(...args);
-  };
-  type AnyListener = (...args: unknown[]) => void;
-  server.removeAllListeners(event).on(event, ours as AnyListener);
-  return () => {
-    server.off(event, ours as AnyListener);
-    for (const listener of theirs.toReversed()) server.prependListener(event, listener as AnyListener);
-  };
+interface Interception {
+  /** Whether the server has a listener of its own for what the handler leaves. */
+  hasOthers(): boolean;
+  undo(): void;
 }
 
-/**
- * Once anything listens for upgrades, Node no longer serves the ordinary requests that merely offer one, as
- * Java's client and `curl --http2` do. This hands such a request back without the offer.
- */
-function declineUpgrade(server: Server, request: IncomingMessage, stream: Duplex, head: Buffer): void {
-  const {
-    method,
-    url,
-    httpVersion,
-    headersDistinct: { upgrade: _, ...headers },
-  } = request;
-  const lines = Object.entries(headers).flatMap(([name, values = []]) =>
-    values.map((value) => `${name}: ${value}\r\n`),
-  );
-  stream.unshift(
-    Buffer.concat([
-      Buffer.from(`${method} ${url} HTTP/${httpVersion}\r\n${lines.join('')}\r\n`, 'latin1'),
-      head,
-    ]),
-  );
-  server.emit('encrypted' in stream ? 'secureConnection' : 'connection', stream);
+/** Puts a handler before an event's listeners, which then get only what it leaves. */
+function intercept<Args extends unknown[]>(
+  server: EventEmitter,
+  event: 'request' | 'upgrade',
+  handle: (...args: Args) => boolean,
+): Interception {
+  const theirs = server.listeners(event);
+  const ours = (...args: Args): void => {
+    if (!handle(...args)) for (const listener of theirs) listener.apply(server, args);
+  };
+  server.removeAllListeners(event).on(event, ours);
+  return {
+    hasOthers: () => theirs.length > 0 || server.listeners(event).at(-1) !== ours,
+    undo(): void {
+      server.off(event, ours);
+      for (const listener of theirs.toReversed()) server.prependListener(event, listener);
+    },
+  };
 }
 
 /** Serves the gateway's routes on a server, whose own handlers keep every other path. */
-export function attach(server: Server, router: Router): Listener {
-  const undo = [
-    intercept(server, 'request', router.request, (_: IncomingMessage, response: ServerResponse) =>
-      respondNotFound(response),
-    ),
-    intercept(server, 'upgrade', router.upgrade, (request: IncomingMessage, stream: Duplex, head: Buffer) =>
-      declineUpgrade(server, request, stream, head),
-    ),
-  ];
+export function attach(
+  server: Server & Pick<ServerOptions, 'shouldUpgradeCallback'>,
+  router: Router,
+): Listener {
+  const requests = intercept(server, 'request', (request: IncomingMessage, response: ServerResponse) => {
+    if (router.request(request, response)) return true;
+    if (!requests.hasOthers()) respondNotFound(response);
+    return false;
+  });
+  const upgrades = intercept(server, 'upgrade', router.upgrade);
+  // Some ordinary requests merely offer an upgrade, as those of Java's client and `curl --http2` do.
+  const { shouldUpgradeCallback } = server;
+  server.shouldUpgradeCallback = (request) =>
+    isOurUpgrade(request) || (upgrades.hasOthers() && shouldUpgradeCallback?.call(server, request) === true);
   return {
     get url(): string {
       const { address, port } = (server.address() ?? {}) as Partial<AddressInfo>;
@@ -89,7 +82,9 @@ export function attach(server: Server, router: Router): Listener {
       return `http://${isIPv6(host) ? `[${host}]` : host}:${port}${GRAPHQL_PATH}`;
     },
     async close(): Promise<void> {
-      for (const step of undo) step();
+      requests.undo();
+      upgrades.undo();
+      server.shouldUpgradeCallback = shouldUpgradeCallback;
     },
   };
 }
@@ -113,8 +108,7 @@ function trackSockets(server: Server, maxIdle: number): () => boolean {
     idle.delete(oldest);
     oldest.destroy();
   }
-  // A socket whose upgrade was declined is announced a second time.
-  server.on('connection', (socket: Socket) => becomeIdle(socket.off('close', forget).on('close', forget)));
+  server.on('connection', (socket: Socket) => becomeIdle(socket.on('close', forget)));
   server.prependListener('upgrade', (_, socket) => idle.delete(socket));
   server.prependListener('request', ({ socket }, response) => {
     idle.delete(socket);

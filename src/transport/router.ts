@@ -50,6 +50,10 @@ function pathOf({ url = '' }: IncomingMessage): string {
   return url.split('?', 1)[0] as string;
 }
 
+export function isOurUpgrade(request: IncomingMessage): boolean {
+  return pathOf(request) === GRAPHQL_PATH && /^websocket$/i.test(request.headers.upgrade ?? '');
+}
+
 function startingError(): ClientError {
   return new ClientError('UNAVAILABLE', 'The gateway is starting.', { retryAfterMs: 1000 });
 }
@@ -146,8 +150,7 @@ export function createRouter(
       return true;
     },
     upgrade(request, stream, head): boolean {
-      if (pathOf(request) !== GRAPHQL_PATH || !/^websocket$/i.test(request.headers.upgrade ?? ''))
-        return false;
+      if (!isOurUpgrade(request)) return false;
       const refusal = origins.refusalOf(request);
       if (refusal) refuseUpgrade(stream, refusal);
       else upgradeToWebSocket(request, stream, head, served() ? undefined : startingError());

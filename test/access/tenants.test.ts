@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { applyUpdate } from '../../src/client/index.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
@@ -95,7 +95,7 @@ test('promise 8: tenants whose ids collide see only their own, through caches, b
     [...stored[tenant]].sort().map((id) => ({ id, note: `by ${tenant}`, name: `of ${tenant}` }));
   const watchers = [];
 
-  for (const step of fc.sample(action, { seed: 8, numRuns: 200, unbiased: true })) {
+  for (const step of await fc.sample(action, { seed: 8, numRuns: 200, unbiased: true })) {
     const token = tokens[step.who];
     if (step.type === 'insert') {
       // Every tenant uses the same ids and the same idempotency keys.
@@ -128,7 +128,7 @@ test('a row cannot name its own tenant', async () => {
   const add = 'mutation ($rows: [OrderInput!]!) { add(rows: $rows) }';
   const { errors } = await post(gateway.url, add, { rows }, { token: tokens[0] });
   expect(errors).toMatchObject([
-    { message: expect.stringContaining('"tenant" is not defined'), extensions: { code: 'BAD_USER_INPUT' } },
+    { message: expect.stringContaining('unknown field "tenant"'), extensions: { code: 'BAD_USER_INPUT' } },
   ]);
 });
 

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { problemsOf, useClickHouse } from '../support/streams.ts';
 
@@ -281,7 +281,9 @@ describe('the Batching rule', () => {
       )
       .map(([first, rest]) => rest.reduce((sql, next) => next(`(${sql})`), first))
       .filter((sql) => sql.includes('$'));
-    const sample = [...new Set(fc.sample(queries, { seed: Number(process.env.SEED ?? 4), numRuns: 240 }))];
+    const sample = [
+      ...new Set(await fc.sample(queries, { seed: Number(process.env.SEED ?? 4), numRuns: 240 })),
+    ];
     const problems = await problemsOf(
       clickhouse,
       schemaOf(sample.map((sql, at) => field(sql, `v${at}`)).join('\n')),

@@ -19,7 +19,7 @@ beforeAll(async () => {
   database = openDatabase(clickhouse.url);
   for (const sql of tablesOf(LAYOUT)) await clickhouse.sql(sql);
   for (const table of ['t', 'd'])
-    await clickhouse.sql(insertInto(table, LAYOUT, diceFrom(table.charCodeAt(0)), 24));
+    await clickhouse.sql(insertInto(table, LAYOUT, await diceFrom(table.charCodeAt(0)), 24));
 });
 afterAll(async () => {
   await database.close();
@@ -40,7 +40,7 @@ function conditionOf({ keys, time }) {
 test.each(SEEDS)(
   'a query gives the same without the rows that are outside its footprint (seed %i)',
   async (seed) => {
-    const dice = diceFrom(seed);
+    const dice = await diceFrom(seed);
     const lineage = await Lineage.read(database);
     let narrowed = 0;
     for (let count = 0; count < QUERIES; count++) {

@@ -25,7 +25,7 @@ const clickhouse = useClickHouse();
 test.each(SEEDS.flatMap((seed) => LAYOUTS.map((layout) => [layout.engine, seed, layout])))(
   "promise 8: SQL that @tenant accepts gives the same, whatever other tenants' rows there are (%s, seed %i)",
   async (_, seed, layout) => {
-    const dice = diceFrom(seed * 10 + LAYOUTS.indexOf(layout));
+    const dice = await diceFrom(seed * 10 + LAYOUTS.indexOf(layout));
     const own = OWN.map((n) => literalOf(layout, n));
     // Two worlds have the same rows for the caller's tenants. Only the first has any others.
     const inserts = range(4).flatMap(() => ['t', 'd'].map((table) => insertInto(table, layout, dice, 12)));

@@ -126,7 +126,7 @@ test('unknown names are reported with their near miss', () => {
     expect.stringMatching(/:2: Unknown type "Decimel".*"Decimal"/),
     expect.stringMatching(/:3: Unknown directive "@Live".*"live"/),
     expect.stringMatching(/:4: Unknown argument "throtle".*"throttle"/),
-    expect.stringMatching(/:5: Argument "throttle" has invalid value 100/),
+    expect.stringMatching(/:5: Argument "@live\(throttle:\)" has invalid value.*100/),
   ]);
 });
 
@@ -161,11 +161,20 @@ test('misused directives are reported together', () => {
   );
 });
 
-test('a mistake in a federation directive is reported at its line', () => {
-  const problems = problemsOf(
-    'type Subscription { p: P @live(sql: "SELECT 1") }\ntype P @key(fields: "sku") { id: Int }',
-  );
-  expect(problems).toEqual([expect.stringMatching(/^views.graphql:2: .*"sku"/)]);
+test.each([
+  ['type P @key(fields: "sku") { id: Int }', 'In @key: Cannot query field "sku"'],
+  ['type P @key(fields: "id {") { id: Int }', 'In @key: Syntax Error'],
+  ['type P @key(fields: "id", resolveable: true) { id: Int }', 'Did you mean "resolvable"'],
+  ['type P { id: Int @key(fields: "id") }', 'may not be used on FIELD_DEFINITION'],
+  ['type P { id: Int @requires(fields: "size") }', 'In @requires: Cannot query field "size"'],
+  ['type P { id: Int  q: Q @provides(fields: "id") } type Q { n: Int }', '"id" on type "Q"'],
+  [
+    'type P { id: Int } extend schema @link(url: "https://specs.apollo.dev/federation/v2.4", import: ["@kee"])',
+    '@kee',
+  ],
+])('a mistake in a federation directive is reported at its line: %s', (types, message) => {
+  const problems = problemsOf(`type Subscription { p: P @live(sql: "SELECT 1") }\n${types}`);
+  expect(problems).toEqual([expect.stringMatching(`^views.graphql:2: .*${RegExp.escape(message)}`)]);
 });
 
 test('a folder that is missing or empty is named', () => {

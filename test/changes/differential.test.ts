@@ -22,7 +22,7 @@ afterAll(() => clickhouse.stop());
 test.each(SEEDS)(
   'promise 1: with refreshes skipped, every subscriber holds what the plain query gives (seed %i)',
   async (seed) => {
-    const dice = diceFrom(seed);
+    const dice = await diceFrom(seed);
     const layout = LAYOUTS[(seed - 1) % LAYOUTS.length];
     const run = async (statements: string[]) => {
       for (const sql of statements) await clickhouse.sql(sql);

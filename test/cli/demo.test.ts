@@ -5,7 +5,6 @@ import type { TypedDocumentNode } from '@graphql-typed-document-node/core';
 import { print } from 'graphql';
 import { type Client, createClient } from 'graphql-ws';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { WebSocket } from 'ws';
 import { AddOrdersDocument, BigOrdersDocument, TotalDocument } from '../generated/demo.ts';
 import { makeFolder, startCommand } from '../support/command.ts';
 import { freePort } from '../support/wait.ts';
@@ -19,7 +18,7 @@ beforeAll(async () => {
   // Nothing listens there, so whatever used CLICKHOUSE_URL would fail.
   env = { CLICKHOUSE_URL: `http://127.0.0.1:${await freePort()}`, TMPDIR: `${folder.path}/tmp` };
   demo = await startCommand(['demo', '--drain', '0s'], { cwd: folder.path, env });
-  client = createClient({ url: demo.url.replace('http', 'ws'), webSocketImpl: WebSocket });
+  client = createClient({ url: demo.url.replace('http', 'ws') });
 });
 afterAll(async () => {
   await demo.stop();

@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { generate } from 'selfsigned';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { connect } from '../../src/clickhouse/connect.ts';
@@ -100,7 +100,7 @@ describe('URLs', () => {
       }`;
     const { stdout } = await promisify(execFile)(
       process.execPath,
-      ['--import=tsx', '--input-type=module', '--eval', script],
+      ['--import=tsx/esm', '--input-type=module', '--eval', script],
       { env: { ...process.env, NODE_EXTRA_CA_CERTS: join(folder, 'ca.pem') } },
     );
     expect(stdout).toBe('odd,销售\n'.repeat(3));
@@ -130,7 +130,7 @@ describe('parameters', () => {
       'a',
     );
     await fc.assert(
-      fc.asyncProperty(fc.string({ unit: awkward }), async (text) => {
+      fc.property(fc.string({ unit: awkward }), async (text) => {
         const rows = await database.rows({
           sql: 'SELECT {text:Nullable(String)}, {list:Array(String)}, {nothing:Nullable(String)}',
           params: { text: quoteString(text), list: `[${quoteString(text)}]`, nothing: 'NULL' },

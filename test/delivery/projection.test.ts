@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { buildSchema, executeSync, getOperationAST, parse, validate } from 'graphql';
 import { expect, test } from 'vitest';
 import { builtInResolver } from '../../src/delivery/built-ins.ts';
@@ -27,9 +27,9 @@ Object.assign(schema.getType('Row')?.getFields().personal, { resolve: () => 'min
 const createEncoder = (settings = {}) => new Encoder(readSettings(settings), (error) => error);
 function selectorFor(document) {
   const selections = new Selections(readSettings({}));
-  return (variableValues = {}) =>
+  return (coerced = {}) =>
     selections.of(
-      { schema, fragments: fragmentsOf(document), variableValues },
+      { schema, fragments: fragmentsOf(document), variableValues: { sources: {}, coerced } },
       document,
       getOperationAST(document),
     );
@@ -81,7 +81,7 @@ const { set } = fc.letrec((tie) => ({
     .map((parts) => parts.join(' ')),
 }));
 
-test('a compiled selection gives the bytes that graphql-js gives', () => {
+test('a compiled selection gives the bytes that graphql-js gives', async () => {
   const paths = { compiled: 0, executed: 0 };
   const property = fc.property(set, fc.array(row, { maxLength: 3 }), (selected, data) => {
     const document = parse(`
@@ -105,7 +105,7 @@ test('a compiled selection gives the bytes that graphql-js gives', () => {
       paths[projected ? 'compiled' : 'executed']++;
     }
   });
-  fc.assert(property, { seed: 4, numRuns: 250 });
+  await fc.assert(property, { seed: 4, numRuns: 250 });
   expect(paths.compiled).toBeGreaterThan(500);
   expect(paths.executed).toBeGreaterThan(30);
 });

@@ -69,7 +69,7 @@ test('ends when its parent is killed, even during a query', async () => {
   const script = `import { startEmbedded } from './src/embedded/embedded.ts';
     console.log((await startEmbedded({ folder: process.argv[1] })).url);`;
   const parent = spawn(process.execPath, [
-    '--import=tsx',
+    '--import=tsx/esm',
     '--input-type=module',
     '-e',
     script,

@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
@@ -102,7 +102,10 @@ test.each([
       readers: fc.subarray([1, 2, 3, 4]),
       accident: fc.nat(14),
     });
-    for (const { count, lateMs, notified, readers, accident } of fc.sample(steps, { seed, numRuns: 70 })) {
+    for (const { count, lateMs, notified, readers, accident } of await fc.sample(steps, {
+      seed,
+      numRuns: 70,
+    })) {
       await clickhouse.sql(`INSERT INTO events (ts, id)
       SELECT now64(6) - toIntervalMillisecond(${lateMs}), number FROM numbers(${rows}, ${count})`);
       rows += count;

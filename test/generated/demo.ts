@@ -1,28 +1,12 @@
 import type { TypedDocumentNode as DocumentNode } from '@graphql-typed-document-node/core';
-export type Maybe<T> = T | null;
-export type InputMaybe<T> = Maybe<T>;
-export type Exact<T extends { [key: string]: unknown }> = { [K in keyof T]: T[K] };
-export type MakeOptional<T, K extends keyof T> = Omit<T, K> & { [SubKey in K]?: Maybe<T[SubKey]> };
-export type MakeMaybe<T, K extends keyof T> = Omit<T, K> & { [SubKey in K]: Maybe<T[SubKey]> };
-export type MakeEmpty<T extends { [key: string]: unknown }, K extends keyof T> = { [_ in K]?: never };
+/** Internal type. DO NOT USE DIRECTLY. */
+type Exact<T extends { [key: string]: unknown }> = { [K in keyof T]: T[K] };
+/** Internal type. DO NOT USE DIRECTLY. */
 export type Incremental<T> = T | { [P in keyof T]?: P extends ' $fragmentName' | '__typename' ? T[P] : never };
-/** All built-in and custom scalars, mapped to their actual values */
-export type Scalars = {
-  ID: { input: string; output: string; }
-  String: { input: string; output: string; }
-  Boolean: { input: boolean; output: boolean; }
-  Int: { input: number; output: number; }
-  Float: { input: number; output: number; }
-  /** A point in time, in ISO 8601. Results are in UTC, at the column's precision. */
-  DateTime: { input: string; output: string; }
-  /** An exact decimal number, as a string. */
-  Decimal: { input: string; output: string; }
-};
-
 export type OrderInput = {
-  amount: Scalars['Decimal']['input'];
-  productId: Scalars['Int']['input'];
-  region: Scalars['String']['input'];
+  amount: string;
+  productId: number;
+  region: string;
 };
 
 export type TotalSubscriptionVariables = Exact<{ [key: string]: never; }>;
@@ -31,11 +15,11 @@ export type TotalSubscriptionVariables = Exact<{ [key: string]: never; }>;
 export type TotalSubscription = { saleUpdates: { version: number, data: { total: { orders: number }, regions: Array<{ orders: number }> } } };
 
 export type BigOrdersSubscriptionVariables = Exact<{
-  min: Scalars['Decimal']['input'];
+  min: string;
 }>;
 
 
-export type BigOrdersSubscription = { bigOrders: Array<{ region: string, amount: string, product?: { name: string } | null }> };
+export type BigOrdersSubscription = { bigOrders: Array<{ region: string, amount: string, product: { name: string } | null }> };
 
 export type AddOrdersMutationVariables = Exact<{
   rows: Array<OrderInput> | OrderInput;

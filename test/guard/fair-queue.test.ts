@@ -1,5 +1,5 @@
 import { setImmediate as settle } from 'node:timers/promises';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { FairQueue, type Slot } from '../../src/guard/fair-queue.ts';
 
@@ -38,33 +38,29 @@ it('serves lanes in turn, however many each has waiting', async () => {
 it('promise 6: never exceeds its slots and never loses one, whatever joins, leaves or releases twice', async () => {
   const step = fc.tuple(fc.constantFrom('join', 'join', 'leave', 'release'), fc.nat(50));
   await fc.assert(
-    fc.asyncProperty(
-      fc.integer({ min: 1, max: 8 }),
-      fc.array(step, { size: 'large' }),
-      async (slots, steps) => {
-        const queue = new FairQueue(slots);
-        const held: [string, Slot][] = [];
-        const released = new Set<unknown>();
-        const waiters: AbortController[] = [];
-        for (const [action, n] of steps) {
-          if (action === 'join') waiters.push(join(queue, `lane ${n % 4}`, held));
-          if (action === 'leave') waiters[n % waiters.length]?.abort();
-          const entry = action === 'release' && held[n % held.length];
-          if (entry) {
-            entry[1].release();
-            released.add(entry);
-          }
-          await settle();
-          expect(held.length - released.size).toBeLessThanOrEqual(slots);
-          expect(queue.running).toBe(held.length - released.size);
+    fc.property(fc.integer({ min: 1, max: 8 }), fc.array(step, { size: 'large' }), async (slots, steps) => {
+      const queue = new FairQueue(slots);
+      const held: [string, Slot][] = [];
+      const released = new Set<unknown>();
+      const waiters: AbortController[] = [];
+      for (const [action, n] of steps) {
+        if (action === 'join') waiters.push(join(queue, `lane ${n % 4}`, held));
+        if (action === 'leave') waiters[n % waiters.length]?.abort();
+        const entry = action === 'release' && held[n % held.length];
+        if (entry) {
+          entry[1].release();
+          released.add(entry);
         }
-        for (const [, slot] of held) {
-          slot.release();
-          await settle();
-        }
-        expect([queue.running, queue.queued]).toEqual([0, 0]);
-      },
-    ),
+        await settle();
+        expect(held.length - released.size).toBeLessThanOrEqual(slots);
+        expect(queue.running).toBe(held.length - released.size);
+      }
+      for (const [, slot] of held) {
+        slot.release();
+        await settle();
+      }
+      expect([queue.running, queue.queued]).toEqual([0, 0]);
+    }),
     { seed: 1, numRuns: 50 },
   );
 });

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { buildSchema, getOperationAST, getVariableValues, parse } from 'graphql';
 import { expect, it } from 'vitest';
 import { coerceVariables } from '../../src/inserts/fast-variables.ts';
@@ -15,6 +15,7 @@ const operation = getOperationAST(
   ),
 );
 
+const plain = (value: unknown) => JSON.parse(JSON.stringify(value));
 const mostly = (arbitrary: fc.Arbitrary<unknown>) =>
   fc.oneof(
     { arbitrary, weight: 25 },
@@ -34,14 +35,14 @@ const row = (depth: number): fc.Arbitrary<unknown> =>
     ),
   );
 
-it("promise 9: a mutation's variables come out as graphql-js would have them, errors too", () => {
+it("promise 9: a mutation's variables come out as graphql-js would have them, errors too", async () => {
   let fastRuns = 0;
   function compare(given: Record<string, unknown>): void {
     const fast = coerceVariables(schema, operation, given);
     const usual = getVariableValues(schema, operation.variableDefinitions, given, { maxErrors: 10 });
-    expect(JSON.stringify(fast)).toBe(JSON.stringify(usual));
-    // graphql-js gives a plain object.
-    if (fast.coerced && !(fast.coerced instanceof Object)) fastRuns++;
+    expect(plain(fast)).toEqual(plain(usual));
+    // That of graphql-js has no prototype.
+    if (fast.variableValues && Object.getPrototypeOf(fast.variableValues.coerced)) fastRuns++;
   }
   const variables = fc.record(
     {
@@ -57,7 +58,7 @@ it("promise 9: a mutation's variables come out as graphql-js would have them, er
     { id: 1, choice: { a: 1 } },
     { way: 'CARD' },
   ];
-  fc.assert(fc.property(variables, compare), {
+  await fc.assert(fc.property(variables, compare), {
     seed: 1,
     numRuns: 400,
     examples: [[{ limit: 1 } as never], ...odd.map((one): [never] => [{ rows: [one], limit: 1 } as never])],

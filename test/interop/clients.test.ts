@@ -5,7 +5,6 @@ import { Client, fetchExchange, subscriptionExchange } from '@urql/core';
 import { serverAudits } from 'graphql-http';
 import { createClient } from 'graphql-ws';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { WebSocket } from 'ws';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { JWT_SECRET, signToken, startGateway } from '../support/gateway.ts';
 import { createLiveClient } from './apollo-recipe.ts';
@@ -28,8 +27,6 @@ let token: string;
 let channel = '';
 
 beforeAll(async () => {
-  // Node 20 lacks the WebSocket that browsers have.
-  vi.stubGlobal('WebSocket', WebSocket);
   clickhouse = await startClickHouse();
   await clickhouse.sql('CREATE TABLE orders (channel String, id UInt32) ENGINE = MergeTree ORDER BY channel');
   gateway = await startGateway(VIEWS, {

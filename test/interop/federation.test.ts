@@ -128,7 +128,7 @@ beforeAll(async () => {
     Query: { products: () => IDS.map((id) => ({ id })) },
     Product: { name: ({ id }) => `Product ${id}` },
   };
-  const schema = buildSubgraphSchema({ typeDefs: CATALOGUE, resolvers });
+  const schema = buildSubgraphSchema([{ typeDefs: CATALOGUE, resolvers }]);
   catalogueUrl = await listen(createYoga({ schema, logging: false }));
 });
 afterAll(async () => {

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { post } from '../support/clients.ts';
 import { range, serve, useClickHouse } from '../support/streams.ts';
@@ -54,7 +54,7 @@ describe('batchBy', () => {
     const gateway = await serveOrders(sql);
     const row = fc.tuple(fc.nat(8), fc.integer({ min: -50, max: 50 }));
     const watched = new Map();
-    for (const [rows, shop] of fc.sample(fc.tuple(fc.array(row, { minLength: 1 }), fc.nat(9)), {
+    for (const [rows, shop] of await fc.sample(fc.tuple(fc.array(row, { minLength: 1 }), fc.nat(9)), {
       seed: 11,
       numRuns: 8,
     })) {

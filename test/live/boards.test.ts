@@ -243,7 +243,7 @@ describe('one snapshot', () => {
     );
     const board = await node.watch(`b { ${Object.keys(COUNTS)} }`);
     let count = 0;
-    for (const startMs = performance.now(); board.results.length < 25 || count < 250; ) {
+    for (const startMs = performance.now(); board.results.length < 25 || count < 250;) {
       await sell(++count, 1);
       void node.notify('sales');
       await sleep(startMs + count * 20 - performance.now());

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { applyUpdate } from '../../src/client/index.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
@@ -61,7 +61,7 @@ test.each([1, 2, 3])(
     const present = [];
     const inserts = [];
 
-    for (const step of fc.sample(action, { seed, numRuns: 200, unbiased: true })) {
+    for (const step of await fc.sample(action, { seed, numRuns: 200, unbiased: true })) {
       if (step.type === 'insert') {
         const insert = clickhouse
           .sql(`INSERT INTO t SELECT ${step.k} FROM numbers(${ROWS_PER_INSERT})`)

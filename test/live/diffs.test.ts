@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Budget } from '../../src/budget.ts';
 import { applyUpdate, GapError } from '../../src/client/index.ts';
@@ -9,7 +9,7 @@ import { startClickHouse } from '../support/clickhouse.ts';
 import { wsClient } from '../support/clients.ts';
 import { startGateway } from '../support/gateway.ts';
 
-test('promise 2: whatever a subscriber received, however slowly, adds up to the true rows in the true order', () => {
+test('promise 2: whatever a subscriber received, however slowly, adds up to the true rows in the true order', async () => {
   const key = ['a', 'b'];
   const rows = fc.uniqueArray(
     fc.record({ a: fc.nat(3), b: fc.constantFrom('1', 1, null), value: fc.nat(2) }),
@@ -47,7 +47,7 @@ test('promise 2: whatever a subscriber received, however slowly, adds up to the 
       expect(diffs.size).toBeLessThanOrEqual(1);
     }
   });
-  fc.assert(property, { seed: 5, numRuns: 100 });
+  await fc.assert(property, { seed: 5, numRuns: 100 });
   expect(Math.min(received.diffs, received.wholes)).toBeGreaterThan(500);
 });
 

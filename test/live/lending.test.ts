@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { pino } from 'pino';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { LiveView } from '../../src/live/live-view.ts';
@@ -25,7 +25,7 @@ afterEach(() => void vi.useRealTimers());
 test('promises 1 and 2: whichever owner it asks, a node gets every noticed write, and never an older result', async () => {
   const services = createServices(readSettings({}), pino({ level: 'silent' }));
   const seen = { loans: 0, results: 0 };
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.array(step, { minLength: 60, maxLength: 60 }),
     fc.constantFrom(0, 100, 600),
     async (steps, throttleMs) => {

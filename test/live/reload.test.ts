@@ -1,7 +1,6 @@
 import { EventEmitter, on } from 'node:events';
 import { createClient } from 'graphql-ws';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
-import WebSocket from 'ws';
 import { startClickHouse, type TestClickHouse } from '../support/clickhouse.ts';
 import { post, TRANSPORTS, watchValue, wsClient } from '../support/clients.ts';
 import { startCommand } from '../support/command.ts';
@@ -198,7 +197,7 @@ test('a plugin sees the extensions again when a subscription moves', async () =>
   const seenByPlugin = [];
   const onSubscribe = ({ args }) => void seenByPlugin.push(args.contextValue.params.extensions);
   const { gateway, edit } = await start({ plugins: [{ onSubscribe }] });
-  const socket = createClient({ url: gateway.url.replace('http', 'ws'), webSocketImpl: WebSocket });
+  const socket = createClient({ url: gateway.url.replace('http', 'ws') });
   const results = socket.iterate({ query: 'subscription { sum }', extensions: { plan: 'gold' } });
   await results.next();
   await edit(EDITED);

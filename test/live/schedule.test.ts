@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import {
   IDLE,
@@ -58,9 +58,9 @@ test('a newcomer does not wait for the throttle', () => {
   ]);
 });
 
-test('promise 1: whatever the events, none is dropped, and refreshes keep their distance', () => {
+test('promise 1: whatever the events, none is dropped, and refreshes keep their distance', async () => {
   const event = fc.record({ atMs: fc.nat(3000), type: fc.constantFrom('change' as const, 'join' as const) });
-  fc.assert(
+  await fc.assert(
     fc.property(
       fc.array(event, { size: 'medium' }),
       fc.nat(500),

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { buildSchema } from 'graphql';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { bindValue } from '../../src/clickhouse/values/bind-value.ts';
@@ -185,7 +185,7 @@ describe('against ClickHouse', () => {
     );
     const maybe = fc.option(value);
     const rows = fc.record({ one: value, maybe, many: fc.array(maybe, { maxLength: 200, size: 'max' }) });
-    const property = fc.asyncProperty(rows, async (row) => {
+    const property = fc.property(rows, async (row) => {
       for (const database of Object.values(databases))
         expect(await readValue(database, view, row)).toEqual(row);
     });

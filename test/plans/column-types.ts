@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import type { TestClickHouse } from '../support/clickhouse.ts';
 
 /** A ClickHouse type with one value: as JSON text to insert, and as it must be served. */
@@ -150,7 +150,7 @@ const columns = fc
 
 /** Puts one row of 20 generated columns after another into the table `generated`. Gives them, with their GraphQL type. */
 export async function* generatedRows(clickhouse: TestClickHouse, seed: number, count: number) {
-  const all = fc.sample(columns, { seed, numRuns: count });
+  const all = await fc.sample(columns, { seed, numRuns: count });
   for (let start = 0; start < all.length; start += 20) {
     const some = all.slice(start, start + 20);
     await clickhouse.sql(`CREATE OR REPLACE TABLE generated (${some.map(({ type }, at) => `c${at} ${type}`)})

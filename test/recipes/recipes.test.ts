@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { range } from '../support/streams.ts';
 import { freePort } from '../support/wait.ts';
@@ -35,7 +35,7 @@ describe('stock statistics', () => {
       delayMs: fc.nat(20_000),
     });
     const fromMs = Date.now() - 120_000;
-    const trades = sample(trade, 200).map(({ symbol, ask, offsetMs, delayMs }) => {
+    const trades = (await sample(trade, 200)).map(({ symbol, ask, offsetMs, delayMs }) => {
       return { symbol, ask, tradedMs: fromMs + offsetMs, receivedMs: fromMs + offsetMs + delayMs };
     });
     await recipe.add(
@@ -94,7 +94,10 @@ describe('stock statistics', () => {
 test('the top ten movers are ranked across all symbols, by the last five minutes', async () => {
   const recipe = await cook('top-movers');
   const movers = await recipe.watch('topMovers { symbol changePercent }');
-  const stocks = sample(fc.array(fc.integer({ min: 500, max: 1500 }), { minLength: 4, maxLength: 4 }), 40);
+  const stocks = await sample(
+    fc.array(fc.integer({ min: 500, max: 1500 }), { minLength: 4, maxLength: 4 }),
+    40,
+  );
   const agesMs = [600_000, 200_000, 100_000, 0];
   await recipe.add(
     'quotes',
@@ -184,7 +187,7 @@ test('a materialized view gives the same totals from far fewer rows, on a notifi
   const views = await Promise.all(
     ['slowPages', 'pages'].map((view) => recipe.watch(`${view} { page visits visitors }`)),
   );
-  const visits = sample(fc.record({ page: fc.constantFrom('/a', '/b'), user_id: fc.nat(1500) }), 2000);
+  const visits = await sample(fc.record({ page: fc.constantFrom('/a', '/b'), user_id: fc.nat(1500) }), 2000);
   await recipe.add('visits', visits.slice(0, 1000));
   await recipe.add('visits', visits.slice(1000));
   const totals = ['/a', '/b'].map((page) => {

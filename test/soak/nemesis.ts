@@ -21,7 +21,7 @@ export const FAULTS: Record<string, Fault> = {
 
 /** Every fault once, in a random order, and so on for ever. */
 export function* faultNames(below: (limit: number) => number) {
-  for (const deck: string[] = []; ; ) {
+  for (const deck: string[] = []; ;) {
     if (deck.length === 0) deck.push(...Object.keys(FAULTS));
     yield* deck.splice(below(deck.length), 1);
   }

@@ -66,7 +66,7 @@ async function startNode(clickhouseUrl: string, redisUrl: string, settings: obje
     runsSinceMs: Number.POSITIVE_INFINITY,
     async start() {
       child = fork(new URL('node.ts', import.meta.url), [options], {
-        execArgv: ['--import=tsx', '--expose-gc'],
+        execArgv: ['--import=tsx/esm', '--expose-gc'],
       });
       const kill = child.kill.bind(child, 'SIGKILL');
       process.once('exit', kill);

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { quoteIdentifier, quoteString, unquote } from '../../src/sql/quote.ts';
 import { splitSettings, splitStatements, trimQuery } from '../../src/sql/statements.ts';
@@ -35,12 +35,12 @@ describe('tokens', () => {
     expect(tokens.map(({ depth }) => depth)).toEqual([0, 0, 1, 2, 1, 0, 0, 1, 1, 1, 0]);
   });
 
-  it('reads back any quoted text as one token', () => {
+  it('reads back any quoted text as one token', async () => {
     const text = fc.string({ unit: fc.constantFrom(...'\'"`\\\n\r\t\0-/*$x4{}é中😀') });
     const property = fc.property(text, fc.constantFrom(quoteString, quoteIdentifier), (value, quote) => {
       expect(texts(quote(value)).map(unquote)).toEqual([value]);
     });
-    fc.assert(property, { seed: 1, numRuns: 500 });
+    await fc.assert(property, { seed: 1, numRuns: 500 });
   });
 });
 

@@ -21,7 +21,7 @@ export type RunningCommand = ReturnType<typeof spawnCommand>;
 
 const FROM_SOURCE = [
   process.execPath,
-  `--import=${pathToFileURL(createRequire(import.meta.url).resolve('tsx'))}`,
+  `--import=${pathToFileURL(createRequire(import.meta.url).resolve('tsx/esm'))}`,
   fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url)),
 ];
 const INHERITED = Object.entries(process.env).filter(

@@ -1,7 +1,7 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
-export function diceFrom(seed: number) {
-  const rolls = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 20_000 });
+export async function diceFrom(seed: number) {
+  const rolls = await fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 20_000 });
   const below = (limit: number) => (rolls.pop() as number) % limit;
   const pick = <T>(items: readonly T[]) => items[below(items.length)] as T;
   const some = <T>(items: readonly T[], least: number, most: number) => [
@@ -10,4 +10,4 @@ export function diceFrom(seed: number) {
   return { below, pick, some };
 }
 
-export type Dice = ReturnType<typeof diceFrom>;
+export type Dice = Awaited<ReturnType<typeof diceFrom>>;

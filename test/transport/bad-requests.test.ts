@@ -90,11 +90,17 @@ describe.each([
   });
 });
 
-test('a deep literal is refused like any document over the limits', async () => {
-  const headers = { ...JSON_TYPE, accept: 'application/graphql-response+json' };
-  const answer = await send({ headers, body: `{"query":"{json(value:${nested(2000)})}"}` });
-  expect(answer).toEqual({ status: 400, text: expect.stringContaining('nested more than 128') });
-});
+test.each([200, 2000])(
+  'a literal that is %i deep is refused like any document over the limits',
+  async (depth) => {
+    const headers = { ...JSON_TYPE, accept: 'application/graphql-response+json' };
+    const answer = await send({ headers, body: `{"query":"{json(value:${nested(depth)})}"}` });
+    expect(answer).toEqual({
+      status: 400,
+      text: expect.stringMatching(/nested (more than 128 deep|too deeply)/),
+    });
+  },
+);
 
 test('over WebSocket, bad variables end their operation, and bytes that are not UTF-8 close the socket', async () => {
   const { socket, messages } = await rawSocket(gateway.url);

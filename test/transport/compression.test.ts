@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { constants, deflateRawSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Receiver, Sender } from 'ws';
 import { FrameMarker } from '../../src/transport/compression.ts';
@@ -102,7 +102,7 @@ describe('permessage-deflate', () => {
     expect(process.memoryUsage().arrayBuffers - before).toBeLessThan(20 * 2 ** 20);
   });
 
-  test('frames are marked rightly wherever the input is cut', () => {
+  test('frames are marked rightly wherever the input is cut', async () => {
     const frames = fc.record({
       length: fc.constantFrom(0, 1, 125, 126, 300, 70_000),
       rsv1: fc.boolean(),
@@ -126,7 +126,7 @@ describe('permessage-deflate', () => {
       }
       expect(seen).toEqual(all.map(({ length, rsv1 }) => ['A'.repeat(length), rsv1]));
     });
-    fc.assert(property, { seed: 1, numRuns: 100 });
+    await fc.assert(property, { seed: 1, numRuns: 100 });
   });
 });
 

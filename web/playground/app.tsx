@@ -84,6 +84,7 @@ export function App(): ReactNode {
               schema={schema}
               query={selected.query}
               onEdit={(query) => tabs.edit(selected.id, { query })}
+              getDefaultScalarArgValue={(_, arg, type) => arg.default?.literal ?? Explorer.defaultValue(type)}
               explorerIsOpen
               showAttribution={false}
               width="100%"

@@ -1,5 +1,4 @@
 import {
-  astFromValue,
   type GraphQLArgument,
   type GraphQLNamedType,
   type GraphQLSchema,
@@ -16,7 +15,7 @@ interface Member {
   readonly deprecationReason?: string | null;
   readonly type?: GraphQLType;
   readonly args?: readonly GraphQLArgument[];
-  readonly defaultValue?: unknown;
+  readonly default?: GraphQLArgument['default'];
 }
 
 function membersOf(type: GraphQLNamedType): readonly Member[] {
@@ -37,10 +36,8 @@ export function Docs({ schema }: { schema: GraphQLSchema }): ReactNode {
     deprecationReason,
     type,
     args = [],
-    defaultValue,
+    default: fallback,
   }: Member): ReactNode {
-    const fallback =
-      defaultValue !== undefined && astFromValue(defaultValue, type as GraphQLArgument['type']);
     return (
       <li key={name}>
         <code>
@@ -55,7 +52,7 @@ export function Docs({ schema }: { schema: GraphQLSchema }): ReactNode {
               {String(type)}
             </button>
           )}
-          {fallback && ` = ${print(fallback)}`}
+          {fallback?.literal && ` = ${print(fallback.literal)}`}
         </code>
         {description && <p className="hint">{description}</p>}
         {deprecationReason && <p className="hint">Deprecated: {deprecationReason}</p>}

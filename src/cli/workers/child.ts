@@ -36,7 +36,7 @@ export class Child {
   }
 
   async #killIfFrozen(): Promise<void> {
-    for (let missed = 0; missed < MOST_MISSED_PINGS && !this.#worker.isDead(); ) {
+    for (let missed = 0; missed < MOST_MISSED_PINGS && !this.#worker.isDead();) {
       const pause = sleep(ANSWER_MS, undefined, { ref: false });
       missed = await this.calls.ping().then(
         () => 0,

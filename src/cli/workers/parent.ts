@@ -62,7 +62,7 @@ export async function startWorkers(count: number, log: Logger, defer: Defer): Pr
   }
 
   async function keepRunning(first: Child): Promise<void> {
-    for (let [child, failures] = [first, 0]; ; ) {
+    for (let [child, failures] = [first, 0]; ;) {
       const [code, signal] = await child.ended;
       if (isStopping) return;
       log.error({ worker: child.pid, code, signal }, 'a worker has ended, and is being replaced');

@@ -55,7 +55,7 @@ export async function planCell(
   const omitted = await omittedOf(lineage.database, column);
   return {
     column,
-    isRequired: isClaim || isNonNullType(field.type) || field.defaultValue !== undefined,
+    isRequired: isClaim || isNonNullType(field.type) || field.default !== undefined,
     isGranted: isClaim,
     goesOnward: onward.length > 0,
     omitted,

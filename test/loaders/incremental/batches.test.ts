@@ -17,7 +17,7 @@ const SQLS = [
 const clickhouse = useClickHouse(createTable('t', LAYOUTS[0]), createTable('spare', LAYOUTS[0]));
 
 test('promise 1: several statements of a batch equal the full ones, for any values after any change', async () => {
-  const dice = diceFrom(1);
+  const dice = await diceFrom(1);
   const database = openDatabase(clickhouse.url);
   onTestFinished(database.close);
   const query = new IncrementalQuery({ sqls: SQLS, params: { id: '[]' }, batchBy: 'id' }, 2 ** 26);
@@ -49,7 +49,7 @@ test('promise 1: several statements of a batch equal the full ones, for any valu
 
 test('the parts of a slow batch, refreshed side by side, all use its states', async () => {
   await clickhouse.sql(createTable('t', LAYOUTS[0]));
-  await clickhouse.sql(insertInto('t', diceFrom(1), 10_000));
+  await clickhouse.sql(insertInto('t', await diceFrom(1), 10_000));
   const database = openDatabase(clickhouse.url);
   onTestFinished(database.close);
   const services = {

@@ -95,7 +95,7 @@ async function search(dice: Dice, layout: Layout, sqls: string[], more: Operatio
 }
 
 async function prepare(seed: number, engine?: string) {
-  const dice = diceFrom(seed);
+  const dice = await diceFrom(seed);
   const layout = { ...LAYOUTS[(seed - 1) % LAYOUTS.length], engine };
   await run([createTable('t', layout), createTable('spare', layout), insertInto('t', dice, 3000)]);
   return { dice, layout };
