@@ -37,7 +37,7 @@ function mayBeRounded(item: unknown): boolean {
 /** One mutation asks for the same claim for each of its rows. */
 function oncePerCaller<T>(read: (caller: Caller) => T): (caller: Caller) => T {
   const known = new WeakMap<Caller, T>();
-  return (caller) => known.get(caller) ?? (known.set(caller, read(caller)).get(caller) as T);
+  return (caller) => known.getOrInsertComputed(caller, read);
 }
 
 function fillerOf({ type }: InputDefinition, claim: string): Apply {

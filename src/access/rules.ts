@@ -71,7 +71,7 @@ function scopesOf({ scope, scp, scopes }: Claims): unknown[] {
  */
 export function createAuthorizer(expanded: DocumentNode, schema: GraphQLSchema): Authorize {
   const rules = readRules(expanded);
-  const somethingIsPublic = [...rules.values()].some((rule) => rule.public);
+  const somethingIsPublic = rules.values().some((rule) => rule.public);
   const roots: unknown[] = [schema.getQueryType(), schema.getMutationType(), schema.getSubscriptionType()];
   const entityUnion = schema.getType('_Entity');
   const entities: readonly unknown[] = isUnionType(entityUnion) ? entityUnion.getTypes() : [];

@@ -42,8 +42,7 @@ export class Lineage {
 
   /** Asks the server something at most once, however many views need the answer. */
   once<Answer>(question: string, ask: (database: Database) => Promise<Answer>): Promise<Answer> {
-    const answer = this.#answers.get(question) ?? ask(this.database);
-    this.#answers.set(question, answer);
+    const answer = this.#answers.getOrInsertComputed(question, () => ask(this.database));
     return answer as Promise<Answer>;
   }
 

@@ -46,9 +46,7 @@ export class Comparer {
   }
 
   historyOf(table: string): TableHistory {
-    const history = this.#histories.get(table) ?? new TableHistory();
-    this.#histories.set(table, history);
-    return history;
+    return this.#histories.getOrInsertComputed(table, () => new TableHistory());
   }
 
   /** The next snapshot then says that everything has changed. */

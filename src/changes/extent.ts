@@ -36,11 +36,9 @@ const shapes = new WeakMap<Read, string>();
 
 /** Equal for the reads that one extent serves. */
 export function shapeOf(read: Read): string {
-  const shape =
-    shapes.get(read) ??
-    JSON.stringify([read.table, read.time?.column, read.keys.map(({ column }) => column)]);
-  shapes.set(read, shape);
-  return shape;
+  return shapes.getOrInsertComputed(read, () =>
+    JSON.stringify([read.table, read.time?.column, read.keys.map(({ column }) => column)]),
+  );
 }
 
 export function hullOf(a: TimeSpan | undefined, b: TimeSpan): TimeSpan {
@@ -52,14 +50,7 @@ export function secondsOf(value: number, isDate: boolean): number {
 }
 
 export function extentOf(groups: Iterable<RowGroup>): Extent {
-  const extent = new Map<string, RowGroup[]>();
-  for (const group of groups) {
-    const [first = ''] = group.keys;
-    const others = extent.get(first);
-    if (others) others.push(group);
-    else extent.set(first, [group]);
-  }
-  return extent;
+  return Map.groupBy(groups, ({ keys }) => keys[0] ?? '');
 }
 
 /** The extent's groups that have these values. */
@@ -142,8 +133,7 @@ export async function readGroups(
     const seconds = (end: Float, otherwise: number): number =>
       end === null ? otherwise : secondsOf(Number(end), time?.isDate === true);
     for (const [, name, texts, count, from, to] of own) {
-      const groups = byLabel.get(name) ?? [];
-      byLabel.set(name, groups);
+      const groups = byLabel.getOrInsertComputed(name, () => []);
       groups.push({
         keys: keys.map(({ kind }, at) => spell(kind, texts[at] ?? null)),
         rows: Number(count),

@@ -152,9 +152,8 @@ export class Followers {
     this.#readers = new Map();
     for (const subject of this.#subjects.values()) {
       for (const name of subject.sources.tables.flatMap(namesOf)) {
-        const readers = this.#readers.get(name) ?? new Map<Subject, Read[]>();
         const fed = readsOf(subject.sources).filter(({ writers }) => writers.flatMap(namesOf).includes(name));
-        this.#readers.set(name, readers.set(subject, fed));
+        this.#readers.getOrInsert(name, new Map()).set(subject, fed);
       }
     }
     const stored = this.subjects.flatMap(({ sources }) => readsOf(sources)).filter(({ storage }) => storage);
@@ -163,14 +162,12 @@ export class Followers {
   }
 
   #idOf(sources: Sources): string {
-    const id = this.#ids.get(sources) ?? digest(sources.statements);
-    this.#ids.set(sources, id);
-    return id;
+    return this.#ids.getOrInsertComputed(sources, () => digest(sources.statements));
   }
 
   #findOrAdd(traced: Sources): Subject {
     const id = this.#idOf(traced);
-    const subject = this.#subjects.get(id) ?? {
+    return this.#subjects.getOrInsertComputed(id, () => ({
       id,
       traced,
       sources: this.#usable(id, traced),
@@ -182,8 +179,6 @@ export class Followers {
       isHeld: false,
       blindChanges: 0,
       nextBlindChanges: 0,
-    };
-    this.#subjects.set(id, subject);
-    return subject;
+    }));
   }
 }

@@ -81,9 +81,7 @@ export class TableHistory {
 
   /** Whether a refresh has read rows that have since gone unseen, or that its replica has yet to drop. It says so once. */
   takeUnlisted(): boolean {
-    const isOverdue = [...this.#unlisted.values()].some(
-      ({ sinceMs }) => sinceMs + PATIENCE_MS < this.adoptedMs,
-    );
+    const isOverdue = this.#unlisted.values().some(({ sinceMs }) => sinceMs + PATIENCE_MS < this.adoptedMs);
     if (isOverdue) this.#unlisted.clear();
     return isOverdue;
   }

@@ -99,6 +99,6 @@ export class Encoder {
       this.#long = new WeakMap();
       this.#longBytes = bytes;
     }
-    this.#long.set(selection, (this.#long.get(selection) ?? new WeakMap()).set(update, outcome));
+    this.#long.getOrInsert(selection, new WeakMap()).set(update, outcome);
   }
 }

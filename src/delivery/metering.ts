@@ -89,8 +89,9 @@ function count(answer: Answer, value: unknown, info: GraphQLResolveInfo): void {
   if (!fieldNodes[0]?.selectionSet) {
     answer.grow(jsonBytes(value), Math.max(items - 1, 0));
   } else if (!path.prev || !isRequiredObject(returnType)) {
-    const size = objectSizes.get(fieldNodes) ?? objectSize(info, getNamedType(returnType), fieldNodes);
-    objectSizes.set(fieldNodes, size);
+    const size = objectSizes.getOrInsertComputed(fieldNodes, () =>
+      objectSize(info, getNamedType(returnType), fieldNodes),
+    );
     answer.grow(items * size.bytes, items * size.fields);
   }
 }
@@ -175,8 +176,7 @@ export function countIntrospection(answer: Answer, scope: Scope, rootFields: Fie
         answer.grow(jsonBytes(value), 0);
         continue;
       }
-      const subfields = collected.get(nodes) ?? subfieldsOf(scope, type, nodes);
-      collected.set(nodes, subfields);
+      const subfields = collected.getOrInsertComputed(nodes, () => subfieldsOf(scope, type, nodes));
       for (const item of Array.isArray(value) ? value : [value]) walk(type.getFields(), item, subfields);
     }
   }

@@ -127,7 +127,7 @@ export function createFeed(services: Services, parts: FeedParts, plan: FeedPlan,
     close,
     observed: () => [...tails.values()],
     get isHeld(): boolean {
-      return [...tails.values()].some(({ isHeld }) => isHeld);
+      return tails.values().some(({ isHeld }) => isHeld);
     },
   };
 }

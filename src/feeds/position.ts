@@ -56,7 +56,7 @@ export class Position {
 
   /** How many rows are listed. */
   get size(): number {
-    return [...this.#buckets.values()].reduce((sum, { keys }) => sum + keys.size, 0);
+    return this.#buckets.values().reduce((sum, { keys }) => sum + keys.size, 0);
   }
 
   has(key: Key): boolean {

@@ -36,11 +36,11 @@ export class FairQueue {
   }
 
   get running(): number {
-    return [...this.#lanes.values()].reduce((sum, lane) => sum + lane.running, 0);
+    return this.#lanes.values().reduce((sum, lane) => sum + lane.running, 0);
   }
 
   get queued(): number {
-    return [...this.#lanes.values()].reduce((sum, lane) => sum + lane.waiters.size, 0);
+    return this.#lanes.values().reduce((sum, lane) => sum + lane.waiters.size, 0);
   }
 
   queuedIn(name: string): number {
@@ -51,9 +51,8 @@ export class FairQueue {
   acquire(name: string, signal: AbortSignal, isBackground = false): Promise<Slot> {
     return new Promise((grant, refuse) => {
       signal.throwIfAborted();
-      const lane = this.#lanes.get(name) ?? { isBackground, running: 0, waiters: new Set() };
+      const lane = this.#lanes.getOrInsert(name, { isBackground, running: 0, waiters: new Set() });
       const waiter = { grant, refuse };
-      this.#lanes.set(name, lane);
       lane.waiters.add(waiter);
       signal.addEventListener('abort', () => {
         if (lane.waiters.delete(waiter)) refuse(signal.reason);

@@ -125,11 +125,10 @@ export class CrashCheck {
 
   #stateOf({ target }: InsertPlan): FreshRead<ServerState> {
     const servers = String(clustersOf(target));
-    const state =
-      this.#states.get(servers) ??
-      new FreshRead(() => readServerState(openPrimary(this.#open, 'insert duplicates'), target));
-    this.#states.set(servers, state);
-    return state;
+    return this.#states.getOrInsertComputed(
+      servers,
+      () => new FreshRead(() => readServerState(openPrimary(this.#open, 'insert duplicates'), target)),
+    );
   }
 }
 

@@ -89,8 +89,7 @@ export function createInserter(
     if (key != null)
       return store(batch, digest(identityOf(caller, batch), plan.definition.name, key, contentOf(batch)));
     if (bytes > SMALL_BYTES) return store(batch);
-    const coalescer = coalescers.get(plan) ?? new Coalescer(store);
-    coalescers.set(plan, coalescer);
+    const coalescer = coalescers.getOrInsertComputed(plan, () => new Coalescer(store));
     // Where a failure cannot be pinned on one mutation, only those of one tenant may share it.
     return coalescer.add(plan.target.isAlone || JSON.stringify(identityOf(caller, batch)), batch);
   }

@@ -163,9 +163,7 @@ export class Batch implements GroupHost, Groups {
   }
 
   #groupOf(label: string): Group {
-    const group = this.groups.get(label) ?? new Group(label, this);
-    this.groups.set(label, group);
-    return group;
+    return this.groups.getOrInsertComputed(label, () => new Group(label, this));
   }
 
   #requestFor({ group, instances }: Run): LoanRequest {

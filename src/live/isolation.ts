@@ -78,16 +78,8 @@ export class Isolation {
 
   /** The failed instances, by their error. An error that all of several share is no one's own. */
   #ownFailuresOf(instances: readonly Instance[], count: number): Instance[][] {
-    const byError = new Map<ClientError, Instance[]>();
-    for (const instance of instances) {
-      const { error } = instance;
-      if (error?.code === 'RATE_LIMITED' || mayBeOneValue(error)) {
-        byError
-          .set(error, byError.get(error) ?? [])
-          .get(error)
-          ?.push(instance);
-      }
-    }
+    const failed = instances.filter(({ error }) => error?.code === 'RATE_LIMITED' || mayBeOneValue(error));
+    const byError = Map.groupBy(failed, ({ error }) => error);
     return [...byError.values()].filter(({ length }) => length < count || count === 1);
   }
 

@@ -62,7 +62,7 @@ export class Variants<Plan extends { readonly fingerprint: string }, S extends S
   }
 
   get isHeld(): boolean {
-    return [...this.#entries.values()].some(({ stream }) => stream.isHeld);
+    return this.#entries.values().some(({ stream }) => stream.isHeld);
   }
 
   observed(): Observed[] {
@@ -116,7 +116,7 @@ export class Variants<Plan extends { readonly fingerprint: string }, S extends S
       }
       entry.wasAsked = false;
     }
-    const hasMore = [...this.#entries.values()].some(({ release }) => release);
+    const hasMore = this.#entries.values().some(({ release }) => release);
     this.#timer = hasMore ? this.#timer?.refresh() : undefined;
   };
 }

@@ -65,9 +65,7 @@ export function createJoiner(
 
   function loaderOf(plan: Varied<LookupPlan>, params: Params): DataLoader<Bound, Row[]> {
     const key = plan.definition.name + JSON.stringify(params);
-    const loader = loaders.get(key) ?? createLoader(plan, params);
-    loaders.set(key, loader);
-    return loader;
+    return loaders.getOrInsertComputed(key, () => createLoader(plan, params));
   }
 
   function createLoader(plan: Varied<LookupPlan>, params: Params): DataLoader<Bound, Row[]> {

@@ -51,8 +51,7 @@ export function lookupResolver(
     const { caller, operation } = context;
     const params = bind(args, caller);
     operation.answer.grow(0, LOAD_FIELDS, LOAD_BYTES);
-    const snapshot = snapshots.get(operation) ?? startSnapshot(context);
-    snapshots.set(operation, snapshot);
+    const snapshot = snapshots.getOrInsertComputed(operation, () => startSnapshot(context));
     const { session, joiner } = await snapshot;
     const matches = await joiner.load(definition.name, params, parent);
     if (session.mayLag) {

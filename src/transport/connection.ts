@@ -75,7 +75,7 @@ export class Connection {
     const { stream } = this;
     if (!stream.writableNeedDrain && !stream.writableEnded && !this.isClosing) return true;
     this.#waiting ??= new Map();
-    this.#waiting.set(waiter, (this.#waiting.get(waiter) ?? new Set<() => void>()).add(resume));
+    this.#waiting.getOrInsert(waiter, new Set()).add(resume);
     return false;
   }
 

@@ -72,8 +72,7 @@ function checkSize(
         const name = (node.alias ?? node.name).value;
         if (name.length > LONGEST_NAME)
           refuse(`A name in the document is longer than ${LONGEST_NAME} characters.`);
-        const field = fields.get(`${parent} ${name}`) ?? { id: selections, repeats: 0 };
-        fields.set(`${parent} ${name}`, field);
+        const field = fields.getOrInsertComputed(`${parent} ${name}`, () => ({ id: selections, repeats: 0 }));
         if (++field.repeats > MAX_REPEATS)
           refuse(`The document selects one field more than ${MAX_REPEATS} times.`);
         if (depth > maxDepth) refuse(`The document is nested more than ${maxDepth} fields deep.`);

@@ -29,7 +29,7 @@ export function measureJson(json: unknown): JsonSize {
   function measureText(text: string): void {
     size.bytes += 16 + 2 * text.length;
     // Half a surrogate pair, written as an escape, has no UTF-8 and would be stored as U+FFFD.
-    if (/\p{Surrogate}/u.test(text)) throw badRequest('The request has text that is not valid Unicode.');
+    if (!text.isWellFormed()) throw badRequest('The request has text that is not valid Unicode.');
   }
   function measure(value: unknown, depth: number): void {
     size.bytes += 16;

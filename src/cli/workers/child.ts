@@ -17,14 +17,14 @@ export class Child {
   readonly ended = once(this.#worker, 'exit');
   /** Gives its URL once it serves, or undefined if it ends before that. */
   readonly started: Promise<string | undefined>;
-  calls!: BirpcReturn<WorkerCalls, ParentCalls>;
+  readonly calls: BirpcReturn<WorkerCalls, ParentCalls>;
   isListening = false;
 
   constructor(reports: Reports) {
-    this.started = new Promise((resolve) => {
-      this.calls = link<WorkerCalls, ParentCalls>(this.#worker, { ...reports, started: resolve }, ANSWER_MS);
-      void this.ended.then(() => resolve(undefined));
-    });
+    const { promise, resolve } = Promise.withResolvers<string | undefined>();
+    this.started = promise;
+    this.calls = link<WorkerCalls, ParentCalls>(this.#worker, { ...reports, started: resolve }, ANSWER_MS);
+    void this.ended.then(() => resolve(undefined));
     this.#worker.once('listening', () => {
       this.isListening = true;
       void this.#killIfFrozen();

@@ -57,9 +57,7 @@ function mergeBy<Item>(
   keyOf: (item: Item) => string,
   merge: (same: Item[]) => Item,
 ): Item[] {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) groups.set(keyOf(item), [...(groups.get(keyOf(item)) ?? []), item]);
-  return [...groups.values()].map(merge);
+  return [...Map.groupBy(items, keyOf).values()].map(merge);
 }
 
 /** Adds up the members that are numbers. The others are the last item's. */

@@ -7,7 +7,6 @@ import { bindDate, bindTime, type FinerTimes } from './times.ts';
 import type { ClickHouseType, TypeOfKind } from './types.ts';
 
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
-const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /**
  * Checks a plain JSON value against a type, and gives its one canonical literal. Throws `Unfit` for all that
@@ -68,7 +67,7 @@ export function jsonText(value: unknown): string {
 }
 
 function bindString(value: unknown, fixedBytes?: number): Bound {
-  if (typeof value !== 'string' || LONE_SURROGATE.test(value)) expected('well-formed Unicode text');
+  if (typeof value !== 'string' || !value.isWellFormed()) expected('well-formed Unicode text');
   // A FixedString is padded with zero bytes, which are dropped when it is read.
   if (fixedBytes !== undefined && (Buffer.byteLength(value) > fixedBytes || value.endsWith('\0'))) {
     expected(`text of at most ${fixedBytes} bytes that does not end in a zero byte`);
@@ -91,7 +90,6 @@ function objectOf(value: unknown): Record<string, unknown> {
 function bindTuple({ elements }: TypeOfKind<'tuple'>, value: unknown, finerTimes: FinerTimes): Bound {
   const entries = new Map(Object.entries(Array.isArray(value) ? value : objectOf(value)));
   const keys = elements.map(({ name }, index) => (Array.isArray(value) ? undefined : name) ?? String(index));
-  if ([...entries.keys()].some((key) => !keys.includes(key)))
-    expected(`only the elements ${keys.join(', ')}`);
+  if (entries.keys().some((key) => !keys.includes(key))) expected(`only the elements ${keys.join(', ')}`);
   return `(${elements.map(({ type }, index) => bindValue(type, entries.get(keys[index] as string), finerTimes))})`;
 }

@@ -33,7 +33,7 @@ async function findDisabled(database: Database): Promise<Mismatch | undefined> {
 }
 
 function findUnseen({ definitions }: Target): Mismatch | undefined {
-  const id = [...definitions.keys()].find((other) => !definitions.get(other));
+  const id = definitions.keys().find((other) => !definitions.get(other));
   if (id === undefined) return undefined;
   return new Mismatch(
     `Rows go on to ${id}, which this user cannot see on this server, so it may not deduplicate.`,
