@@ -2,7 +2,7 @@
 export interface SharedCap {
   /**
    * Waits until more than `spare` slots are free, takes one, and gives the way to return it.
-   * Rejects only when `signal` aborts.
+   * The oldest statement that a lane has here need leave none free, so that no lane is shut out. Rejects only when `signal` aborts.
    */
-  acquire(signal: AbortSignal, spare: number): Promise<() => void>;
+  acquire(signal: AbortSignal, lane: string, spare: number): Promise<() => void>;
 }

@@ -79,7 +79,7 @@ export class Upstream {
     signal?.addEventListener('abort', leave);
     try {
       const slot = await this.queue.acquire(lane, waiting.signal, background);
-      const releaseShared = await this.#sharedCap.acquire(waiting.signal, slot.spare).catch((error) => {
+      const releaseShared = await this.#sharedCap.acquire(waiting.signal, lane, slot.spare).catch((error) => {
         slot.release();
         throw waiting.signal.reason ?? error;
       });

@@ -91,6 +91,20 @@ describe('promise 4: sharing', () => {
     await Promise.all([asking, starting]);
   });
 
+  test("promise 6: a view with many instances goes on while another node's slow queries hold most of the cap", async () => {
+    const [slow, quick] = await rig.addNodes(2, { maxQueries: 4 });
+    const gate = rig.gate('total');
+    const held = [0, 1, 2].map((plus) => slow.query(`total(plus: ${plus})`));
+    await until(() => gate.waiting.length === 3);
+    rig.proxy.beforeResponse();
+    const all = Array.from({ length: 12 }, (_, at) => 10 + at);
+    const results = await Promise.all(all.map((plus) => quick.query(`total(plus: ${plus})`)));
+    expect(results.map(({ data }) => data.value)).toEqual(all);
+    expect(rig.proxy.requests.filter(({ ended }) => !ended)).toHaveLength(3);
+    gate.open();
+    await Promise.all(held);
+  });
+
   test('one node polls for all, and another takes over when it leaves', async () => {
     const [first, second] = await pair({ watchInterval: '300ms' });
     await first.watch('total');

@@ -41,7 +41,8 @@ const RECONCILE = `
 
 interface Ticket {
   readonly id: number;
-  readonly spare: number;
+  readonly lane: string;
+  spare: number;
   isGranted: boolean;
   grant(): void;
 }
@@ -67,7 +68,7 @@ export class RedisCap implements SharedCap {
     connection.on('down', () => this.reconcile());
   }
 
-  acquire(signal: AbortSignal, spare: number): Promise<() => void> {
+  acquire(signal: AbortSignal, lane: string, spare: number): Promise<() => void> {
     return new Promise((resolve, reject) => {
       signal.throwIfAborted();
       const release = (): void => {
@@ -80,6 +81,7 @@ export class RedisCap implements SharedCap {
       };
       const ticket: Ticket = {
         id: ++this.#issued,
+        lane,
         spare,
         isGranted: false,
         grant() {
@@ -100,6 +102,7 @@ export class RedisCap implements SharedCap {
     this.#isRoundQueued = true;
     this.#round = this.#round.then(async () => {
       this.#isRoundQueued = false;
+      this.#promoteOldest();
       const nodes = this.membership.known + 1;
       const share = Math.max(1, Math.floor(this.maxQueries / nodes));
       const alive = this.membership.alive.length;
@@ -114,6 +117,15 @@ export class RedisCap implements SharedCap {
     return this.#round;
   }
 
+  /** The tickets that were ahead of a lane's oldest one have gone, so it need no longer leave room for other lanes. */
+  #promoteOldest(): void {
+    const lanes = new Set<string>();
+    for (const ticket of this.#tickets) {
+      if (!lanes.has(ticket.lane)) ticket.spare = 0;
+      lanes.add(ticket.lane);
+    }
+  }
+
   async #askRedis(limit: number): Promise<void> {
     const { connection } = this;
     const args = [
@@ -121,7 +133,7 @@ export class RedisCap implements SharedCap {
       limit,
       PATIENCE_BEATS * BEAT_MS,
       connection.key('slots'),
-      JSON.stringify([...this.#tickets]),
+      JSON.stringify([...this.#tickets], ['id', 'spare', 'isGranted']),
     ];
     const granted = new Set(
       (await connection.redis.eval(RECONCILE, 1, connection.key('tickets'), ...args)) as number[],
