@@ -58,6 +58,7 @@ export function createGraphqlServer(
     landingPage: false,
     multipart: false,
     logging: false,
+    requestId: false,
     // Yoga's own masking would wrap every stream, and its own size limit pipes every body through a counter.
     maskedErrors: false,
     maxRequestBodySize: false,

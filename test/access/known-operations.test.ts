@@ -41,7 +41,7 @@ beforeAll(async () => {
     generates: { [join(project.path, 'generated/')]: output },
   });
   const entries = Object.entries<string>(JSON.parse(readFileSync(file, 'utf8')));
-  const hashOf = (name: string) => entries.find(([, text]) => text.includes(name))[0];
+  const hashOf = (name: string) => entries.find(([, text]) => text.includes(name))[0].replace('sha256:', '');
   hashes = { watch: hashOf('Watch'), ask: hashOf('Ask') };
   gateway = await start(file);
 });

@@ -15,7 +15,9 @@ const operation = getOperationAST(
   ),
 );
 
-const plain = (value: unknown) => JSON.parse(JSON.stringify(value));
+/** Without what graphql-js has merely cached. */
+const plain = (value: unknown) =>
+  JSON.stringify(value, (name, member) => (name.startsWith('_') ? undefined : member));
 const mostly = (arbitrary: fc.Arbitrary<unknown>) =>
   fc.oneof(
     { arbitrary, weight: 25 },
@@ -40,7 +42,7 @@ it("promise 9: a mutation's variables come out as graphql-js would have them, er
   function compare(given: Record<string, unknown>): void {
     const fast = coerceVariables(schema, operation, given);
     const usual = getVariableValues(schema, operation.variableDefinitions, given, { maxErrors: 10 });
-    expect(plain(fast)).toEqual(plain(usual));
+    expect(plain(fast)).toBe(plain(usual));
     // That of graphql-js has no prototype.
     if (fast.variableValues && Object.getPrototypeOf(fast.variableValues.coerced)) fastRuns++;
   }

@@ -6,7 +6,7 @@ import { buildSubgraphSchema } from '@apollo/subgraph';
 import { createGatewayRuntime } from '@graphql-hive/gateway-runtime';
 import { composeServices as composeWithGuild } from '@theguild/federation-composition';
 import { parse } from 'graphql';
-import { createYoga } from 'graphql-yoga';
+import { createYoga, maskError } from 'graphql-yoga';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { loadCatalog } from '../../src/catalog/load-catalog.ts';
 import { printPublicSchema } from '../../src/catalog/print-schema.ts';
@@ -63,6 +63,9 @@ const UPSTREAMS = {
   },
 };
 
+const CODES =
+  /^(UNAUTHENTICATED|FORBIDDEN|BAD_USER_INPUT|RATE_LIMITED|UNAVAILABLE|QUERY_FAILED|RESULT_TOO_LARGE)$/;
+
 const stops: (() => unknown)[] = [];
 let clickhouse: Awaited<ReturnType<typeof startClickHouse>>;
 let wire: Awaited<ReturnType<typeof startProxy>>;
@@ -92,6 +95,9 @@ function startHive(supergraph: string, upstream: keyof typeof UPSTREAMS) {
     logging: false,
     propagateHeaders: {
       fromClientToSubgraphs: ({ request }) => ({ authorization: request.headers.get('authorization') }),
+    },
+    maskedErrors: {
+      maskError: (error, message) => (CODES.test(error.extensions?.code) ? error : maskError(error, message)),
     },
     transportEntries: UPSTREAMS[upstream],
   });
