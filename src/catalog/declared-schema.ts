@@ -6,8 +6,11 @@ import {
   GraphQLError,
   type GraphQLSchema,
   isExecutableDefinitionNode,
+  isInputType,
   Kind,
   specifiedDirectives,
+  typeFromAST,
+  validateInputLiteral,
   visit,
 } from 'graphql';
 import { validateSDL } from 'graphql/validation/validate.js';
@@ -75,6 +78,19 @@ function checkDirectives(document: DocumentNode, report: Report): DocumentNode {
   });
 }
 
+/** Our scalars judge their defaults here. Later on, a bad default would pass for none. */
+function checkDefaults(document: DocumentNode, schema: GraphQLSchema, report: Report): void {
+  visit(document, {
+    InputValueDefinition({ name, type: typeNode, defaultValue }): void {
+      const type = typeFromAST(schema, typeNode);
+      if (!defaultValue || !isInputType(type)) return;
+      validateInputLiteral(defaultValue, type, ({ message }) =>
+        report({ place: placeOf(name), message: `The default of "${name.value}" is not valid. ${message}` }),
+      );
+    },
+  });
+}
+
 /** Builds the schema as declared, or reports why it cannot be built. */
 export function buildDeclaredSchema(document: DocumentNode, report: Report): GraphQLSchema | undefined {
   let valid = true;
@@ -83,5 +99,14 @@ export function buildDeclaredSchema(document: DocumentNode, report: Report): Gra
     report(problem);
   };
   for (const error of validateSDL(checkDirectives(document, reject))) reject(problemOf(error));
-  return valid ? withScalars(buildASTSchema(document, { assumeValidSDL: true })) : undefined;
+  if (!valid) return undefined;
+  try {
+    const schema = withScalars(buildASTSchema(document, { assumeValidSDL: true }));
+    checkDefaults(document, schema, report);
+    return schema;
+  } catch (error) {
+    if (!(error instanceof GraphQLError)) throw error;
+    report(problemOf(error));
+    return undefined;
+  }
 }

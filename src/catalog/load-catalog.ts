@@ -6,8 +6,7 @@ import { type Problem, type Report, SchemaError } from './problems.ts';
 import { publish } from './publish.ts';
 import { readDefinitions } from './read-definitions.ts';
 import { readDocuments } from './read-documents.ts';
-import { buildSubgraph } from './subgraph.ts';
-import { checkFieldSets } from './subgraph-problems.ts';
+import { checkSubgraph } from './subgraph.ts';
 
 /** Runs one stage of reading, and stops with all its problems before they can cause false ones in the next. */
 function stage<T>(work: (report: Report) => T | undefined): T {
@@ -33,8 +32,6 @@ export function loadCatalog(folder: string): Catalog {
   }
   const expanded = expand(document, declarations);
   const published = publish(expanded);
-  return stage((report) => {
-    checkFieldSets(buildSubgraph(published), report);
-    return { ...declarations, expanded, published };
-  });
+  checkSubgraph(published);
+  return { ...declarations, expanded, published };
 }

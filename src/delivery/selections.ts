@@ -8,7 +8,6 @@ import {
   visit,
 } from 'graphql';
 import { LRUCache } from 'lru-cache';
-import { ClientError } from '../errors.ts';
 import type { Settings } from '../settings.ts';
 import { builtInOf, type StreamField } from './built-ins.ts';
 import {
@@ -76,9 +75,6 @@ function pick<Value>(
 
 function compile(scope: Scope, operation: OperationDefinitionNode, variableBytes: number): Selection | false {
   const [only, another] = rootFieldsOf(scope, operation);
-  if (!only && operation.operation === 'subscription') {
-    throw new ClientError('BAD_USER_INPUT', 'A subscription cannot skip its only field.');
-  }
   if (!only || another) return false;
   const [name, nodes] = only;
   const field = scope.schema.getRootType(operation.operation)?.getFields()[

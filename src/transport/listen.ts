@@ -73,7 +73,7 @@ export function attach(
   // Some ordinary requests merely offer an upgrade, as those of Java's client and `curl --http2` do.
   const { shouldUpgradeCallback } = server;
   server.shouldUpgradeCallback = (request) =>
-    isOurUpgrade(request) || (upgrades.hasOthers() && shouldUpgradeCallback?.call(server, request) === true);
+    isOurUpgrade(request) || (upgrades.hasOthers() && Boolean(shouldUpgradeCallback?.call(server, request)));
   return {
     get url(): string {
       const { address, port } = (server.address() ?? {}) as Partial<AddressInfo>;

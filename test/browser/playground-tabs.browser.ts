@@ -19,6 +19,9 @@ test('the explorer edits the query, the editor completes it, and the docs show d
   const page = await open((await start()).url);
   await page.locator('.graphiql-explorer-root').getByText('hitCountUpdates').click();
   await textIn(page).toContain('hitCountUpdates');
+  // An argument that has a default is left to it.
+  await page.locator('.graphiql-explorer-root').getByText('talliesUpdates').click();
+  await textIn(page).toMatch(/talliesUpdates(?!\()/);
   await write(page, 'subscription { ');
   await page.keyboard.type('tall');
   await textOf(page, '.cm-tooltip-autocomplete').toContain('talliesUpdates');

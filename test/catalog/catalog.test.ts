@@ -162,17 +162,14 @@ test('misused directives are reported together', () => {
 });
 
 test.each([
-  ['type P @key(fields: "sku") { id: Int }', 'In @key: Cannot query field "sku"'],
-  ['type P @key(fields: "id {") { id: Int }', 'In @key: Syntax Error'],
-  ['type P @key(fields: "id", resolveable: true) { id: Int }', 'Did you mean "resolvable"'],
-  ['type P { id: Int @key(fields: "id") }', 'may not be used on FIELD_DEFINITION'],
-  ['type P { id: Int @requires(fields: "size") }', 'In @requires: Cannot query field "size"'],
-  ['type P { id: Int  q: Q @provides(fields: "id") } type Q { n: Int }', '"id" on type "Q"'],
-  [
-    'type P { id: Int } extend schema @link(url: "https://specs.apollo.dev/federation/v2.4", import: ["@kee"])',
-    '@kee',
-  ],
-])('a mistake in a federation directive is reported at its line: %s', (types, message) => {
+  ['type P @key(fields: "sku") { id: Int }', '"sku"'],
+  ['type P @key(fields: id) { id: Int }', 'must be a string'],
+  ['type P { id: Int  n: Int @requires(fields: "id") }', '@external'],
+  ['interface I @key(fields: "id") { id: Int } type P implements I { id: Int }', 'missing on implementation'],
+  ['type P { id: Int @deprecated(reason: null) }', 'reason'],
+  ['type P { id(day: Date! = 20240101): Int }', 'The default of "day" is not valid. Date takes a string'],
+  ['input I { n: BigInt = true } type P { id(i: I): Int }', 'The default of "n" is not valid'],
+])('a mistake in a directive or a default is reported at its line: %s', (types, message) => {
   const problems = problemsOf(`type Subscription { p: P @live(sql: "SELECT 1") }\n${types}`);
   expect(problems).toEqual([expect.stringMatching(`^views.graphql:2: .*${RegExp.escape(message)}`)]);
 });

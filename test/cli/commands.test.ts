@@ -191,3 +191,10 @@ describe('serve', () => {
     },
   );
 });
+
+test('under a loader that gives graphql a second copy, it says what to do', async () => {
+  const program = [process.execPath, '--import=tsx', 'src/cli/main.ts'];
+  const args = ['schema', '--subgraph', '--schema', 'schema/demo'];
+  const { code, stderr } = await runCommand(args, { cwd: process.cwd(), program });
+  expect([code, stderr]).toEqual([1, expect.stringContaining('Run the program with node')]);
+});

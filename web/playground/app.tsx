@@ -84,7 +84,6 @@ export function App(): ReactNode {
               schema={schema}
               query={selected.query}
               onEdit={(query) => tabs.edit(selected.id, { query })}
-              getDefaultScalarArgValue={(_, arg, type) => arg.default?.literal ?? Explorer.defaultValue(type)}
               explorerIsOpen
               showAttribution={false}
               width="100%"

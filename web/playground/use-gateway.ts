@@ -3,12 +3,25 @@ import {
   type GraphQLSchema,
   getIntrospectionQuery,
   type IntrospectionQuery,
+  isObjectType,
+  valueFromASTUntyped,
 } from 'graphql';
 import { useCallback, useEffect, useState } from 'react';
 import { post } from './gateway.ts';
 import { type ReadyQuery, readyQueries } from './ready-queries.ts';
 
 const POLL_MS = 1500;
+
+/** The explorer looks for `defaultValue`, and would otherwise take an argument that has a default for a required one. */
+function schemaOf(introspection: IntrospectionQuery): GraphQLSchema {
+  const schema = buildClientSchema(introspection);
+  const fields = Object.values(schema.getTypeMap())
+    .filter(isObjectType)
+    .flatMap((type) => Object.values(type.getFields()));
+  for (const arg of fields.flatMap(({ args }) => args))
+    arg.defaultValue = arg.default?.literal && valueFromASTUntyped(arg.default.literal);
+  return schema;
+}
 
 export interface Described {
   readonly schema?: GraphQLSchema;
@@ -58,7 +71,7 @@ export function useGateway(token: string): Described & Partial<Plans> {
         if (signal.aborted) return false;
         const introspection = data as unknown as IntrospectionQuery | undefined;
         if (introspection)
-          setDescribed({ schema: buildClientSchema(introspection), ready: readyQueries(introspection) });
+          setDescribed({ schema: schemaOf(introspection), ready: readyQueries(introspection) });
         else setDescribed((last) => ({ ...last, problem: error?.message }));
         return error?.extensions?.code === 'UNAVAILABLE';
       },
