@@ -39,7 +39,9 @@ export function storedBlock(bytes: string): string {
 /** Undefined if the message has more than `maxBytes`. Throws if it is damaged. */
 export function inflate(message: Buffer, maxBytes: number): Buffer | undefined {
   try {
-    const options = { ...FLUSH, maxOutputLength: Math.max(maxBytes, 1) };
+    // Each call leaves a chunk that outlives a collection, so a small message gets a small one.
+    const chunkSize = Math.min(constants.Z_MIN_CHUNK + 4 * message.length, constants.Z_DEFAULT_CHUNK);
+    const options = { ...FLUSH, chunkSize, maxOutputLength: Math.max(maxBytes, 1) };
     return inflateRawSync(Buffer.concat([message, FLUSH_END]), options);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE') return undefined;
