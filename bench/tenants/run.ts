@@ -1,8 +1,7 @@
 import { readFile } from 'node:fs/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { TestClickHouse } from '../../test/support/clickhouse.ts';
 import { diceFrom } from '../../test/support/dice.ts';
-import { until } from '../../test/support/wait.ts';
+import { sleepUntil, until } from '../../test/support/wait.ts';
 import { median } from '../report.ts';
 import type { Stage } from '../stage.ts';
 
@@ -80,7 +79,7 @@ export async function run(stage: Stage, contender: Contender, load: Load): Promi
     const startMs = performance.now();
     for (let count = 0; count < forSeconds * insertsPerSecond; count++) {
       // Each falls anywhere in the first half of its interval, so that inserts are not in step with any poll.
-      await sleep(startMs + ((count + dice.below(500) / 1000) * 1000) / insertsPerSecond - performance.now());
+      await sleepUntil(startMs + ((count + dice.below(500) / 1000) * 1000) / insertsPerSecond);
       const first = dice.below(active);
       const step = Math.floor(active / tenantsInInsert);
       const some = Array.from({ length: tenantsInInsert }, (_, at) => (first + at * step) % active);
@@ -95,7 +94,7 @@ export async function run(stage: Stage, contender: Contender, load: Load): Promi
         }
       }
     }
-    await sleep(startMs + forSeconds * 1000 - performance.now());
+    await sleepUntil(startMs + forSeconds * 1000);
     await until(() => awaited.size === 0, 120_000);
   }
 

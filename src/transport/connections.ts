@@ -55,7 +55,8 @@ export class Connections {
     const stepMs = Math.min(DRAIN_STEP_MS, this.services.settings.drainMs / this.#open.size);
     let atMs = performance.now();
     for (const connection of this.#open) {
-      if (atMs > performance.now()) await sleep(atMs - performance.now());
+      const waitMs = atMs - performance.now();
+      if (waitMs > 0) await sleep(waitMs);
       atMs += stepMs;
       if (this.#open.has(connection)) connection.askToReconnect(shutdownError());
     }

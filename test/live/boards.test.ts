@@ -1,11 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { startNode } from '../changes/tenants.ts';
 import { startClickHouse } from '../support/clickhouse.ts';
 import { post, TRANSPORTS } from '../support/clients.ts';
 import { openDatabase, planSchema } from '../support/plans.ts';
 import { problemsOf, range, useClickHouse } from '../support/streams.ts';
-import { until } from '../support/wait.ts';
+import { sleepUntil, until } from '../support/wait.ts';
 
 const clickhouse = useClickHouse(
   'CREATE TABLE sales (shop UInt32, region String, amount UInt32) ENGINE = MergeTree ORDER BY shop',
@@ -246,7 +245,7 @@ describe('one snapshot', () => {
     for (const startMs = performance.now(); board.results.length < 25 || count < 250;) {
       await sell(++count, 1);
       void node.notify('sales');
-      await sleep(startMs + count * 20 - performance.now());
+      await sleepUntil(startMs + count * 20);
     }
     await until(() => board.last.data.value.bare === count);
     const disagreeing = board

@@ -32,3 +32,8 @@ export async function freePort(): Promise<number> {
   await once(server.close(), 'close');
   return port;
 }
+
+/** Keeps a pace. The time is by `performance.now()`. */
+export function sleepUntil(atMs: number) {
+  return sleep(Math.max(0, atMs - performance.now()));
+}

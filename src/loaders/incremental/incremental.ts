@@ -113,7 +113,10 @@ export function createIncremental({ settings, log, registry }: Services): Increm
       // The parts of a slow batch are refreshed side by side. Each waits its turn, unless a full run would be sooner.
       const untilMs = performance.now() + costs.fullMs(values);
       while (isWorthTrying() && refreshing.has(key) && performance.now() < untilMs)
-        await Promise.race([refreshing.get(key), sleep(untilMs - performance.now(), null, { ref: false })]);
+        await Promise.race([
+          refreshing.get(key),
+          sleep(Math.max(0, untilMs - performance.now()), null, { ref: false }),
+        ]);
       const isTried = isWorthTrying() && !refreshing.has(key);
       const turn = isTried
         ? fromStates(key, costs, reading).finally(() => refreshing.delete(key))
