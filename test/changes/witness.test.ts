@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Comparer } from '../../src/changes/comparer.ts';
 import { witnessed } from '../../src/changes/witness.ts';
 import { generatedRows } from '../plans/column-types.ts';
@@ -10,16 +10,19 @@ let clickhouse: TestClickHouse;
 let database: ReturnType<typeof openDatabase>;
 
 /** A view's value, from a statement that brings a witness. */
-async function readWitnessed(...view: Parameters<typeof oneView>) {
+async function readWitnessed(isAnnounced: boolean, ...view: Parameters<typeof oneView>) {
   const [plan] = (await planSchema(database, oneView(...view))).views;
+  const comparer = new Comparer();
+  const noted = vi.spyOn(Object.assign(comparer.historyOf('default.t'), { parts: [] }), 'witnessed');
   const session = witnessed(database, {
-    comparer: new Comparer(),
+    comparer,
     tables: ['default.t'],
     hasReplicas: false,
-    isAnnounced: true,
+    isAnnounced,
   });
   const value = await readValue(session, plan);
-  expect(session.signatures.size).toBe(1);
+  expect(noted).toHaveBeenCalledWith([expect.objectContaining({ rows: 50_000 })]);
+  expect(session.signatures.size).toBe(Number(isAnnounced));
   return value;
 }
 
@@ -34,19 +37,26 @@ afterAll(async () => {
   await clickhouse.stop();
 });
 
-test('promise 9: a witness leaves values of every generated type as they are', async () => {
-  for await (const { some, type } of generatedRows(clickhouse, 2, 200)) {
-    const item = await readWitnessed('v: Row', 'SELECT * FROM generated', type);
-    expect(some.map((_, at) => item[`c${at}`])).toEqual(some.map(({ served }) => served));
-  }
-});
+describe.each([
+  ['all parts', true],
+  ['new parts', false],
+])('a witness of %s', (_, isAnnounced) => {
+  test('promise 9: a witness leaves values of every generated type as they are', async () => {
+    for await (const { some, type } of generatedRows(clickhouse, 2, 200)) {
+      const item = await readWitnessed(isAnnounced, 'v: Row', 'SELECT * FROM generated', type);
+      expect(some.map((_, at) => item[`c${at}`])).toEqual(some.map(({ served }) => served));
+    }
+  });
 
-test('it leaves the order of rows, an empty result and the settings as they are', async () => {
-  const sorted = 'SELECT n FROM t ORDER BY n SETTINGS max_block_size = 100, max_threads = 4';
-  expect(await readWitnessed('v: [Int!]!', sorted)).toEqual(Array.from({ length: 50_000 }, (_, n) => n));
-  expect(await readWitnessed('v: [Int!]!', 'SELECT n FROM t WHERE n > 50000')).toEqual([]);
-  const zoned = "SELECT toHour(toDateTime(0 * max(n))) FROM t SETTINGS session_timezone = 'Asia/Tokyo'";
-  expect(await readWitnessed('v: Int!', zoned)).toBe(9);
+  test('it leaves the order of rows, an empty result and the settings as they are', async () => {
+    const sorted = 'SELECT n FROM t ORDER BY n SETTINGS max_block_size = 100, max_threads = 4';
+    expect(await readWitnessed(isAnnounced, 'v: [Int!]!', sorted)).toEqual(
+      Array.from({ length: 50_000 }, (_, n) => n),
+    );
+    expect(await readWitnessed(isAnnounced, 'v: [Int!]!', 'SELECT n FROM t WHERE n > 50000')).toEqual([]);
+    const zoned = "SELECT toHour(toDateTime(0 * max(n))) FROM t SETTINGS session_timezone = 'Asia/Tokyo'";
+    expect(await readWitnessed(isAnnounced, 'v: Int!', zoned)).toBe(9);
+  });
 });
 
 test('ClickHouse takes hold of the tables after it has worked out the witness, so a query has at least its parts', async () => {
