@@ -12,9 +12,7 @@ import { missingFrom, readPart, signatureOf } from './parts.ts';
 // 1. Has the server all that the watcher has seen? Behind a balancer it may be a replica that lags.
 // 2. Has a refresh for an announcement had the rows that the watcher reports a moment later?
 // 3. Has it read rows that the watcher will never see? A new part can be dropped before the watcher has looked.
-//    Where this is the only question, only parts that are newer than the known ones are listed, and that just after
-//    the tables are taken hold of, which costs half as much. Either way, a part is missed only if it comes or goes
-//    in the moment between the two.
+//    Where this is the only question, only parts that are newer than the known ones are listed.
 
 const MARK = 'livehouse witness ';
 /** The waits before a statement is sent again. The balancer may pick another replica, or this one may catch up. */
@@ -47,15 +45,13 @@ export function witnessed(session: Session, witnessing: Witnessing): Session {
     hasAsked = true;
     const known = histories.map(({ server, parts = [] }) => ({ server, parts }));
     for (let attempt = 0; ; attempt++) {
-      const all = await session.rows<Row>(withWitness(statement, picked, listsAll)).catch((error) => {
+      const all = await session.rows<Row>(withWitness(statement, picked)).catch((error) => {
         hasAsked = false;
         throw error;
       });
-      const witnesses = all
-        .filter(isWitness)
-        .map((row): Witness => JSON.parse(String(row.at(-1)).slice(MARK.length)));
-      if (listsAll && witnesses.length === 0) throw failure('statement', 'The answer lacks its witness.');
-      const [server, listed] = [witnesses[0]?.[0], witnesses.flatMap(([, parts]) => parts)];
+      const at = all.findIndex((row) => String(row.at(-1)).startsWith(MARK));
+      if (at < 0) throw failure('statement', 'The answer lacks its witness.');
+      const [server, listed]: Witness = JSON.parse(String(all.splice(at, 1)[0]?.at(-1)).slice(MARK.length));
       const seen = tables.map((id) =>
         listed.flatMap(([database, table, name, rows]) =>
           `${database}.${table}` === id ? readPart(`${name} ${rows}`) : [],
@@ -78,7 +74,7 @@ export function witnessed(session: Session, witnessing: Witnessing): Session {
         const [table, signature] = [tables[position] as string, signatureOf(parts)];
         signatures.set(table, (signatures.get(table) ?? signature) === signature ? signature : '');
       }
-      return witnesses.length > 0 ? all.filter((row) => !isWitness(row)) : all;
+      return all;
     }
   }
 
@@ -89,31 +85,19 @@ export function witnessed(session: Session, witnessing: Witnessing): Session {
   });
 }
 
-function isWitness(row: readonly unknown[]): boolean {
-  return String(row.at(-1)).startsWith(MARK);
-}
-
 /** A condition on `system.parts` for a table's new parts, which could go again and leave the known ones as they are. */
 function newPartsOf(table: string, comparer: Comparer): string[] {
   const { parts, lastBlock } = comparer.historyOf(table);
   return parts ? [`${activeAmong([table])} AND max_block_number > ${lastBlock}`] : [];
 }
 
-/**
- * ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. Without
- * `listsAll` there is no subquery, and a row for each part.
- */
-function withWitness(statement: Statement, conditions: readonly string[], listsAll: boolean): Statement {
-  const [part, from] = [
-    '[database, table, name, toString(rows)]',
-    `FROM system.parts WHERE ${conditions.join(' OR ')}`,
-  ];
-  const witness = listsAll
-    ? `(SELECT concat('${MARK}["', ${SERVER_SQL}, '",', toJSONString(groupArray(${part})), ']') ${from})`
-    : `concat('${MARK}["",[', toJSONString(${part}), ']]') ${from}`;
+/** ClickHouse works out the subquery of the first SELECT before it takes hold of the tables of the second. */
+function withWitness(statement: Statement, conditions: readonly string[]): Statement {
+  const witness = `SELECT concat('${MARK}', '["', ${SERVER_SQL}, '",', toJSONString(groupArray([database, table, name, toString(rows)])), ']')
+    FROM system.parts WHERE ${conditions.join(' OR ')}`;
   return {
     ...statement,
-    sql: `SELECT ${statement.blankRow}, ${witness} UNION ALL ${statement.sql}`,
+    sql: `SELECT ${statement.blankRow}, (${witness}) UNION ALL ${statement.sql}`,
     maxBytes: statement.maxBytes && statement.maxBytes + WITNESS_BYTES,
   };
 }

@@ -73,3 +73,23 @@ test('ClickHouse takes hold of the tables after it has worked out the witness, s
   await clickhouse.sql('INSERT INTO late VALUES (7)');
   expect((await answer).split('\n').sort()).toEqual(['0', '7']);
 });
+
+test('a new part is noted even if it is dropped while a subquery that has read it still runs', async () => {
+  await clickhouse.sql('CREATE TABLE brief (n UInt32) ENGINE = MergeTree ORDER BY n');
+  await clickhouse.sql('INSERT INTO brief VALUES (7)');
+  const comparer = new Comparer();
+  const noted = vi.spyOn(Object.assign(comparer.historyOf('default.brief'), { parts: [] }), 'witnessed');
+  const tables = ['default.brief'];
+  const session = witnessed(database, { comparer, tables, hasReplicas: false, isAnnounced: false });
+  const sql = "SELECT toUInt32((SELECT sum(n + sleepEachRow(2)) FROM brief)), ''";
+  const answer = session.rows({ sql, blankRow: 'toUInt32(0)' });
+  await until(
+    async () =>
+      (await clickhouse.sql(
+        "SELECT count() FROM system.processes WHERE query LIKE '%sleepEach' || 'Row%' AND elapsed > 0.5",
+      )) === '1',
+  );
+  await clickhouse.sql("ALTER TABLE brief DROP PART 'all_1_1_0'");
+  expect(await answer).toEqual([[7, '']]);
+  expect(noted).toHaveBeenCalledWith([expect.objectContaining({ name: 'all_1_1_0' })]);
+});
