@@ -81,10 +81,10 @@ export class KnownOperations {
   /** Layout and the order of fields do not count, as Code Generator sorts them in the file but not for the client. */
   has(document: DocumentNode): boolean {
     // Sorting a deeply nested document is slow, so what cannot match is not sorted.
-    const isKnown =
-      this.#verdicts.get(document) ??
-      (this.#braces.has(bracesIn(document)) && this.#printed.has(printExecutableGraphQLDocument(document)));
-    this.#verdicts.set(document, isKnown);
-    return isKnown;
+    return this.#verdicts.getOrInsertComputed(
+      document,
+      () =>
+        this.#braces.has(bracesIn(document)) && this.#printed.has(printExecutableGraphQLDocument(document)),
+    );
   }
 }

@@ -90,17 +90,18 @@ describe.each([
   });
 });
 
-test.each([200, 2000])(
-  'a literal that is %i deep is refused like any document over the limits',
-  async (depth) => {
-    const headers = { ...JSON_TYPE, accept: 'application/graphql-response+json' };
-    const answer = await send({ headers, body: `{"query":"{json(value:${nested(depth)})}"}` });
-    expect(answer).toEqual({
-      status: 400,
-      text: expect.stringMatching(/nested (more than 128 deep|too deeply)/),
-    });
-  },
-);
+// At 2,000 the parser may run out of stack before the limit is applied.
+test.each([
+  [200, /nested more than 128 deep/],
+  [2000, /nested (more than 128 deep|too deeply)/],
+])('a literal that is %i deep is refused like any document over the limits', async (depth, message) => {
+  const headers = { ...JSON_TYPE, accept: 'application/graphql-response+json' };
+  const answer = await send({ headers, body: `{"query":"{json(value:${nested(depth)})}"}` });
+  expect(answer).toEqual({
+    status: 400,
+    text: expect.stringMatching(message),
+  });
+});
 
 test('over WebSocket, bad variables end their operation, and bytes that are not UTF-8 close the socket', async () => {
   const { socket, messages } = await rawSocket(gateway.url);
